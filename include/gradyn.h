@@ -1,0 +1,198 @@
+/* gradyn: compiles an energy-only interatomic potential and evaluates it with its derivatives.
+ *
+ * Units are Å and eV. Every call that can fail returns a status and, if `error` is not NULL,
+ * describes the failure there. The library never exits, aborts or prints.
+ *
+ * A struct that begins with `struct_size` may grow in later releases. Zero it and set that field:
+ *
+ *     gradyn_options options = {.struct_size = sizeof options};
+ *
+ * Zero is the default of every other field.
+ *
+ * A model is immutable and may be shared between threads. An evaluator belongs to one thread at a time.
+ */
+#ifndef GRADYN_H
+#define GRADYN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define GRADYN_API __attribute__((visibility("default")))
+#else
+#define GRADYN_API
+#endif
+
+#define GRADYN_VERSION "0.1.0"
+
+/* Two atoms closer than this (Å) are on one spot, which is an error. */
+#define GRADYN_MIN_DISTANCE 1e-6
+/* A structure is refused when one atom has more neighbours than this within the cutoff. */
+#define GRADYN_MAX_NEIGHBORS 20000
+
+typedef enum {
+    GRADYN_OK = 0,
+    GRADYN_BAD_ARGUMENT = 1,    /* The call itself is wrong: a NULL, an unknown option. */
+    GRADYN_BAD_MODEL = 2,       /* The model is damaged, breaks the contract or is not supported. */
+    GRADYN_BAD_STRUCTURE = 3,   /* The atoms, the cell or the pair list cannot be evaluated. */
+    GRADYN_IO_ERROR = 4,        /* A file cannot be read or written. */
+    GRADYN_NO_MEMORY = 5,       /* Memory or threads ran out. */
+    GRADYN_COMPILER_FAILED = 6, /* The C compiler is missing or rejected the generated code. */
+    GRADYN_NO_DEVICE = 7,       /* The device asked for is not available. */
+    GRADYN_NOT_FINITE = 8,      /* The model gave NaN or infinity for this structure. */
+    GRADYN_INTERNAL_ERROR = 9   /* A fault in gradyn. */
+} gradyn_status;
+
+typedef struct {
+    gradyn_status status;
+    char message[1020]; /* One line, always terminated. Atoms are counted from 0. */
+} gradyn_error;
+
+/* The version of the library in use, which may be later than this header's GRADYN_VERSION. */
+GRADYN_API const char *gradyn_version(void);
+
+/* The symbol of an atomic number from 1 to 118, or NULL. */
+GRADYN_API const char *gradyn_element_symbol(int32_t number);
+/* The atomic number of a symbol in any letter case, or 0. */
+GRADYN_API int32_t gradyn_element_number(const char *symbol);
+
+/* Models */
+
+typedef struct gradyn_model gradyn_model;
+
+typedef enum { GRADYN_FLOAT32 = 0, GRADYN_FLOAT64 = 1 } gradyn_precision;
+
+typedef enum {
+    GRADYN_PROGRESS = 0, /* A step of a compile that the cache could not spare. */
+    GRADYN_WARNING = 1   /* The load goes on, but the user should know. */
+} gradyn_notice;
+
+typedef struct {
+    size_t struct_size;
+    const char *device; /* "cpu", the default. */
+    gradyn_precision precision;
+    int exact;         /* Nonzero: use no spline tables. float64 never uses them. */
+    const char *cache; /* The cache folder; the default is $GRADYN_CACHE, then $XDG_CACHE_HOME/gradyn. */
+    /* Called on the loading thread, during the load only. */
+    void (*notify)(void *context, gradyn_notice notice, const char *text);
+    void *notify_context;
+} gradyn_options;
+
+/* Reads an ONNX model and compiles it, or finds it in the cache. `options` may be NULL. */
+GRADYN_API gradyn_status gradyn_model_load(const char *path, const gradyn_options *options,
+                                           gradyn_model **model, gradyn_error *error);
+
+/* The same for a model in memory, which is not needed after the call. `name` appears in messages. */
+GRADYN_API gradyn_status gradyn_model_load_bytes(const char *name, const void *bytes, size_t size,
+                                                 const gradyn_options *options, gradyn_model **model,
+                                                 gradyn_error *error);
+
+/* Free a model after its evaluators. NULL is allowed. */
+GRADYN_API void gradyn_model_free(gradyn_model *model);
+
+/* Pointers in these two structs live as long as the model. */
+typedef struct {
+    size_t struct_size;
+    double cutoff;
+    size_t element_count;
+    const int32_t *elements; /* Atomic numbers, ascending. */
+    const char *device;
+    gradyn_precision precision;
+    int from_cache;       /* Nonzero if this load started no compiler. */
+    size_t kernel_count;  /* Generated kernels in one evaluation. */
+    size_t product_count; /* Dense matrix products in one evaluation. */
+    size_t table_count;
+} gradyn_model_info;
+
+typedef struct {
+    size_t struct_size;
+    size_t functions; /* Functions of the distance that the table holds. */
+    size_t intervals;
+    size_t bytes;
+    double start;       /* Å. Shorter pairs are computed exactly. */
+    double value_error; /* The largest found between the knots, relative to the functions' size. */
+    double slope_error;
+} gradyn_table_info;
+
+GRADYN_API gradyn_status gradyn_model_describe(const gradyn_model *model, gradyn_model_info *info,
+                                               gradyn_error *error);
+GRADYN_API gradyn_status gradyn_model_describe_table(const gradyn_model *model, size_t table,
+                                                     gradyn_table_info *info, gradyn_error *error);
+
+/* Evaluators */
+
+typedef struct gradyn_evaluator gradyn_evaluator;
+
+typedef struct {
+    size_t struct_size;
+    int threads; /* 0: one for each core that the process may use. Results do not depend on it. */
+    double skin; /* Å. The search is repeated only when atoms have moved far enough to use it up.
+                    0: search on every call. Results do not depend on it. */
+} gradyn_evaluator_options;
+
+/* An evaluator holds the threads, the neighbour list and the work space. `options` may be NULL. */
+GRADYN_API gradyn_status gradyn_evaluator_create(const gradyn_model *model,
+                                                 const gradyn_evaluator_options *options,
+                                                 gradyn_evaluator **evaluator, gradyn_error *error);
+GRADYN_API void gradyn_evaluator_free(gradyn_evaluator *evaluator);
+
+typedef struct {
+    size_t struct_size;
+    size_t atoms;
+    const int32_t *numbers;  /* [atoms] atomic numbers. */
+    const double *positions; /* [atoms][3]; they need not lie inside the cell. */
+    double cell[3][3];       /* Rows are lattice vectors. One that is not periodic may be zero. */
+    int periodic[3];
+} gradyn_structure;
+
+/* A pair list that the host supplies: every ordered pair within the cutoff, periodic images included.
+ * Pairs may come in any order, and those at or beyond the cutoff are dropped. */
+typedef struct {
+    size_t struct_size;
+    size_t atoms;
+    const int32_t *numbers; /* [atoms] */
+    size_t pairs;
+    const int32_t *centers;   /* [pairs] */
+    const int32_t *neighbors; /* [pairs] */
+    const double *vectors;    /* [pairs][3], from the centre to the neighbour's image. */
+    double volume;            /* Å³, for the stress; 0 if there is none. */
+} gradyn_pair_list;
+
+/* The caller points the arrays at its own memory, or leaves them NULL. The call sets the rest.
+ * After a failure the contents of all of them are unspecified. */
+typedef struct {
+    size_t struct_size;
+    double *energies; /* [atoms] */
+    double *forces;   /* [atoms][3] */
+    double *virials;  /* [atoms][3][3]. Each pair gives half of its virial to either atom. */
+    double energy;
+    double virial[3][3]; /* -sym(sum over pairs of vector ⊗ dE/dvector), in eV. */
+    double stress[3][3]; /* -virial / volume, in eV/Å³: ASE's sign. Zero without has_stress. */
+    int has_stress;      /* 0 where nothing is periodic or the cell has no volume. */
+    size_t pairs;        /* Ordered pairs within the cutoff. */
+} gradyn_result;
+
+GRADYN_API gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const gradyn_structure *structure,
+                                         gradyn_result *result, gradyn_error *error);
+GRADYN_API gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *list,
+                                               gradyn_result *result, gradyn_error *error);
+
+typedef struct {
+    size_t struct_size;
+    int threads;
+    size_t peak_bytes; /* The most work space held so far, neighbour lists included. */
+    size_t searches;   /* How often the neighbour search has run. */
+} gradyn_evaluator_info;
+
+GRADYN_API gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator,
+                                                   gradyn_evaluator_info *info, gradyn_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,22 @@
+/* Work space that grows when it must and is otherwise reused, with a tally of its size. */
+#ifndef BASE_BLOCK_H
+#define BASE_BLOCK_H
+
+#include "gradyn.h"
+
+typedef struct {
+    size_t held, peak; /* Bytes. */
+} Tally;
+
+/* A zeroed Block is empty. `data` is aligned to 64 bytes. */
+typedef struct {
+    void *data;
+    size_t bytes;
+} Block;
+
+/* Makes room for count * size bytes, with a little to spare, so that a size that jitters from step to step
+ * settles. The contents are lost if the block grows. `data` is not NULL after a success. */
+gradyn_status block_reserve(Block *block, size_t count, size_t size, Tally *tally, gradyn_error *error);
+void block_free(Block *block, Tally *tally);
+
+#endif

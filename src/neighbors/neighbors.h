@@ -1,0 +1,40 @@
+/* Pair lists: found by searching a structure, or taken from a host. */
+#ifndef NEIGHBORS_NEIGHBORS_H
+#define NEIGHBORS_NEIGHBORS_H
+
+#include "base/block.h"
+#include "base/pool.h"
+
+/* Every ordered pair whose float64 distance is strictly below the cutoff, sorted by centre. The arrays
+ * belong to the Neighbors object and are valid until its next call. */
+typedef struct {
+    size_t atoms, count;
+    const int32_t *offsets;     /* [atoms + 1]: where each centre's pairs begin. */
+    const int32_t *centers;     /* [count] */
+    const int32_t *neighbors;   /* [count] */
+    const double (*vectors)[3]; /* [count] Å, from the centre to the neighbour's image. */
+} Pairs;
+
+typedef struct Neighbors Neighbors;
+
+/* `pool` and `tally` are borrowed. */
+gradyn_status neighbors_create(double cutoff, double skin, Pool *pool, Tally *tally, Neighbors **neighbors,
+                               gradyn_error *error);
+void neighbors_free(Neighbors *neighbors);
+
+/* Checks the geometry and lists its pairs. A centre's pairs are ordered by neighbour, then image, and the
+ * bits of the result depend on neither the skin, the earlier calls nor the thread count. */
+gradyn_status neighbors_find(Neighbors *neighbors, const gradyn_structure *structure, Pairs *pairs,
+                             gradyn_error *error);
+
+/* Checks a host's list, drops pairs at or beyond the cutoff and sorts the rest stably by centre. */
+gradyn_status neighbors_adopt(Neighbors *neighbors, const gradyn_pair_list *list, Pairs *pairs,
+                              gradyn_error *error);
+
+/* How often neighbors_find had to search rather than reuse its skin. */
+size_t neighbors_searches(const Neighbors *neighbors);
+
+/* |det(cell)|, or 0 where nothing is periodic or the cell has no volume. */
+double neighbors_volume(const gradyn_structure *structure);
+
+#endif
