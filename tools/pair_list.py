@@ -1,0 +1,41 @@
+"""List the pairs of a small structure by brute force, whatever its cell and periodicity."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from ase import Atoms
+from ase.geometry import minkowski_reduce
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Ordered pairs, sorted by centre."""
+
+    centers: NDArray[np.int64]
+    neighbors: NDArray[np.int64]
+    images: NDArray[np.int64]  # [pairs, 3]: whole lattice vectors added to the neighbour.
+    vectors: NDArray[np.float64]  # [pairs, 3], Å, from the centre to the neighbour's image.
+
+
+def find_pairs(atoms: Atoms, cutoff: float) -> Pairs:
+    """Return every pair strictly closer than the cutoff. The time is quadratic in the atoms."""
+    cell = atoms.cell.array
+    # A reduced basis keeps the images few in a skewed cell.
+    to_cell = minkowski_reduce(cell, atoms.pbc)[1][atoms.pbc]
+    dual = np.linalg.pinv(to_cell @ cell)
+    reach = np.ceil(cutoff * np.linalg.norm(dual, axis=0) + 0.5).astype(np.int64)
+    steps = np.array(list(itertools.product(*(range(-n, n + 1) for n in reach))), dtype=np.int64)
+
+    rows = []
+    for center, position in enumerate(atoms.positions):
+        offsets = atoms.positions - position
+        nearest = -np.rint(offsets @ dual).astype(np.int64)
+        images = (nearest[:, None] + steps) @ to_cell
+        vectors = offsets[:, None] + images @ cell
+        within = np.linalg.norm(vectors, axis=2) < cutoff
+        within[center] &= images[center].any(axis=1)
+        neighbors = np.nonzero(within)[0]
+        rows.append((np.full_like(neighbors, center), neighbors, images[within], vectors[within]))
+    return Pairs(*(np.concatenate(column) for column in zip(*rows, strict=True)))
