@@ -1,0 +1,33 @@
+/* Work space that grows when it must and is otherwise reused, with a tally of its size. */
+#include "base/block.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+enum { ALIGNMENT = 64, SPARE_DIVISOR = 16, SPARE_BYTES = 1024 };
+
+gradyn_status block_reserve(Block *block, size_t count, size_t size, Tally *tally, gradyn_error *error) {
+    if (size && count > SIZE_MAX / 4 / size)
+        return fail(error, GRADYN_NO_MEMORY, "out of memory: cannot hold %zu items of %zu bytes", count,
+                    size);
+    size_t needed = count * size;
+    if (block->data && needed <= block->bytes) return GRADYN_OK;
+
+    block_free(block, tally);
+    size_t bytes = (needed + needed / SPARE_DIVISOR + SPARE_BYTES) / ALIGNMENT * ALIGNMENT;
+    block->data = aligned_alloc(ALIGNMENT, bytes);
+    if (!block->data)
+        return fail(error, GRADYN_NO_MEMORY, "out of memory: cannot add %zu bytes to %zu of work space",
+                    bytes, tally->held);
+    block->bytes = bytes;
+    tally->held += bytes;
+    if (tally->held > tally->peak) tally->peak = tally->held;
+    return GRADYN_OK;
+}
+
+void block_free(Block *block, Tally *tally) {
+    free(block->data);
+    tally->held -= block->bytes;
+    *block = (Block){0};
+}
