@@ -1,0 +1,37 @@
+# Each test_*.c is a cmocka program (label "unit"); each test_*.py drives the command (label "command").
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+find_program(GRADYN_PYTHON python3 REQUIRED)
+
+set(environment
+    "GRADYN=$<TARGET_FILE:gradyn_command>"
+    "GRADYN_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache"
+    "PYTHONDONTWRITEBYTECODE=1"
+    # A sanitizer's own exit status is 1, which a test would take for a refused input.
+    "ASAN_OPTIONS=allocator_may_return_null=1:exitcode=99"
+    "UBSAN_OPTIONS=print_stacktrace=1:exitcode=99")
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support OBJECT ${support_sources})
+target_include_directories(test_support PUBLIC . .. ../app ../src "${generated}")
+target_compile_definitions(test_support PUBLIC "GRADYN_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+target_link_libraries(test_support PUBLIC gradyn_app PkgConfig::cmocka)
+target_link_options(test_support INTERFACE
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS unit_tests)
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name} "${source}")
+    target_link_libraries(${name} PRIVATE test_support)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES LABELS unit ENVIRONMENT "${environment}" TIMEOUT 600)
+endforeach()
+
+file(GLOB command_tests CONFIGURE_DEPENDS test_*.py)
+foreach(source IN LISTS command_tests)
+    get_filename_component(name "${source}" NAME)
+    add_test(NAME ${name} COMMAND "${GRADYN_PYTHON}" -m unittest -v ${name}
+        WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+    set_tests_properties(${name} PROPERTIES LABELS command ENVIRONMENT "${environment}" TIMEOUT 600)
+endforeach()

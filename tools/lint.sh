@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Runs every linter, and fails at the end if any did. `make lint` sets up what it needs.
+# Usage: tools/lint.sh BUILD_FOLDER JOBS
+set -euo pipefail
+build=$(realpath "$1")
+jobs=$2
+cd "$(dirname "$0")/.."
+
+requirements=tools/requirements-lint.txt
+identity=$({ cat $requirements && python3 --version; } | sha256sum | cut -c 1-12)
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/gradyn-lint/$identity
+if [[ ! -e $venv/complete ]]; then
+    echo "Installing with pip into $venv: $(grep -v '^#' $requirements | xargs)"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r $requirements
+    touch "$venv/complete"
+fi
+
+check_c_format() {
+    find include src app tests examples -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+}
+
+check_c() {
+    printf '%s\0' src/*/*.c app/*.c tests/*.c tests/support/*.c |
+        xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics
+}
+
+failed=()
+lint() {
+    echo "== $1"
+    "${@:2}" || failed+=("$1")
+}
+
+lint clang-format check_c_format
+lint clang-tidy check_c
+lint "ruff check" "$venv/bin/ruff" check .
+lint "ruff format" "$venv/bin/ruff" format --check .
+lint mypy "$venv/bin/mypy" # pyproject.toml names the files.
+
+if ((${#failed[@]})); then
+    printf 'Failed: %s\n' "${failed[@]}" >&2
+    exit 1
+fi

@@ -1,0 +1,60 @@
+#!/bin/sh
+# Installs the system packages that a job needs and this machine lacks, naming them first.
+# Usage: tools/setup.sh build|test|lint. Each job includes the ones before it.
+set -eu
+
+job=${1:-}
+case $job in
+build | test | lint) ;;
+*)
+    echo "usage: $0 build|test|lint" >&2
+    exit 2
+    ;;
+esac
+
+missing=
+
+# need PACKAGES COMMAND...: the Debian packages are missing if the command fails.
+need() {
+    packages=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing="$missing $packages"
+}
+
+has_header() {
+    echo "#include <$1>" | "${CC:-cc}" -E -x c -
+}
+
+need "gcc libc6-dev" has_header stdio.h
+need make command -v make
+need cmake command -v cmake
+if [ "$job" != build ]; then
+    need pkg-config command -v pkg-config
+    need libcmocka-dev pkg-config --exists cmocka
+    need python3 python3 -c "import unittest"
+fi
+if [ "$job" = lint ]; then
+    need clang-format command -v clang-format
+    need clang-tidy command -v clang-tidy
+    need python3-venv python3 -c "import ensurepip, venv"
+fi
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "Install your system's equivalents of these Debian packages, then try again:$missing" >&2
+    exit 1
+fi
+
+as_root=
+if [ "$(id -u)" != 0 ]; then
+    if ! command -v sudo >/dev/null; then
+        echo "Run this as root, then try again: apt-get install$missing" >&2
+        exit 1
+    fi
+    as_root=sudo
+fi
+
+echo "Installing with ${as_root:+sudo }apt-get:$missing"
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # One word for each package.
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
