@@ -1,0 +1,26 @@
+/* Describes the program's commands and runs the one that is asked for. */
+#ifndef APP_COMMAND_H
+#define APP_COMMAND_H
+
+#include "formats.h"
+#include "options.h"
+
+typedef struct {
+    const char *name;
+    const char *operands[2]; /* All are required; unused ones are NULL. */
+    FlagSet flags;           /* Beyond the common ones. */
+    const char *summary;     /* One line of the overall help. */
+    const char *details;     /* A paragraph of its own help. */
+    bool (*run)(const char *const *operands, const Options *options, Failure *failure);
+} Command;
+
+extern const Command command_eval, command_bench, command_info, command_convert;
+
+/* Runs a command line, without the program's name, and reports any failure on standard error. */
+ExitStatus command_main(int count, char *const *arguments);
+
+/* Chooses the format for a structure written to `path`; refuses one that cannot be written, and a clash with
+ * --json on standard output. */
+bool command_output_format(const char *path, const Options *options, const Format **format, Failure *failure);
+
+#endif

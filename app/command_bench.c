@@ -1,0 +1,113 @@
+/* The bench command: the time of one evaluation. */
+#include "command.h"
+#include "input.h"
+#include "json.h"
+#include "potential.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { FEWEST_CALLS = 3, MOST_CALLS = 1000000 };
+
+static const double target_seconds = 2;
+
+typedef struct {
+    size_t calls;
+    double seconds; /* The median. */
+    double spread;  /* The interquartile range over the median. */
+} Timing;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static int compare(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static double quantile(const double *sorted, size_t count, double share) {
+    double place = share * (double)(count - 1);
+    size_t below = (size_t)place, above = below + 1 < count ? below + 1 : below;
+    return sorted[below] + (place - (double)below) * (sorted[above] - sorted[below]);
+}
+
+/* The first call is not timed: it allocates the work space and pages the code in. */
+static bool measure(Potential *potential, const Frame *frame, Timing *timing, Failure *failure) {
+    double *samples = malloc(MOST_CALLS * sizeof *samples);
+    if (!samples) return FAIL(failure, "out of memory");
+    bool done = potential_evaluate(potential, frame, failure);
+    size_t calls = 0;
+    for (double total = 0; done && calls < MOST_CALLS && (calls < FEWEST_CALLS || total < target_seconds);) {
+        double start = now();
+        done = potential_evaluate(potential, frame, failure);
+        samples[calls] = now() - start;
+        total += samples[calls++];
+    }
+    if (done) {
+        qsort(samples, calls, sizeof *samples, compare);
+        double median = quantile(samples, calls, 0.5);
+        double range = quantile(samples, calls, 0.75) - quantile(samples, calls, 0.25);
+        *timing = (Timing){.calls = calls, .seconds = median, .spread = median > 0 ? range / median : 0};
+    }
+    free(samples);
+    return done;
+}
+
+static bool report(const Potential *potential, size_t atoms, Timing timing, bool as_json, Failure *failure) {
+    gradyn_evaluator_info info = {.struct_size = sizeof info};
+    gradyn_error error;
+    if (!potential_check(gradyn_evaluator_describe(potential->evaluator, &info, &error), &error, failure))
+        return false;
+    size_t pairs = potential->result.pairs;
+    double microseconds = 1e6 * timing.seconds / (double)atoms;
+    if (as_json) {
+        Json json = json_begin_line(stdout);
+        json_count(&json, "atoms", atoms);
+        json_count(&json, "pairs", pairs);
+        json_real(&json, "seconds", timing.seconds);
+        json_count(&json, "peak_bytes", info.peak_bytes);
+        json_count(&json, "threads", (size_t)info.threads);
+        json_count(&json, "calls", timing.calls);
+        json_real(&json, "spread", timing.spread);
+        json_real(&json, "microseconds_per_atom", microseconds);
+        json_end_line(&json);
+        return true;
+    }
+    printf("atoms        %zu\n", atoms);
+    printf("pairs        %zu (%.1f per atom)\n", pairs, (double)pairs / (double)atoms);
+    printf("threads      %d\n", info.threads);
+    printf("time         %.3f ms per call, %.2f µs per atom\n", 1e3 * timing.seconds, microseconds);
+    printf("calls        %zu, with a spread of %.1f%%\n", timing.calls, 100 * timing.spread);
+    printf("peak memory  %.1f MB (%.1f kB per atom)\n", 1e-6 * (double)info.peak_bytes,
+           1e-3 * (double)info.peak_bytes / (double)atoms);
+    return true;
+}
+
+static bool run_bench(const char *const *operands, const Options *options, Failure *failure) {
+    Input input = {0};
+    Potential potential = {0};
+    Timing timing = {0};
+    bool done = input_open(&input, operands[1], failure) &&
+                (frame_repeat(&input.frame, options->repeat, failure) || input_blame(&input, failure)) &&
+                potential_load(&potential, operands[0], options, failure) &&
+                potential_start(&potential, options, 0, failure) &&
+                (measure(&potential, &input.frame, &timing, failure) || input_blame(&input, failure)) &&
+                report(&potential, input.frame.atoms, timing, options->json, failure);
+    potential_free(&potential);
+    input_close(&input);
+    return done;
+}
+
+const Command command_bench = {
+    .name = "bench",
+    .operands = {"MODEL", "STRUCTURE"},
+    .flags = FLAG_BIT(FLAG_REPEAT),
+    .summary = "time one evaluation",
+    .details = "Evaluates the first frame of STRUCTURE for about 2 seconds, and at least 3 times.\n"
+               "It reports the median call, from positions to forces and stress, with a full\n"
+               "neighbour search in each.",
+    .run = run_bench,
+};

@@ -1,0 +1,22 @@
+/* Talks to the user on standard error. */
+#ifndef APP_CONSOLE_H
+#define APP_CONSOLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* One line that is rewritten as work goes on and erased at the end. */
+typedef struct {
+    bool enabled;
+    size_t shown; /* Characters on the line now. */
+} Progress;
+
+/* Progress shows only on a terminal, and not when `quiet`. */
+Progress console_progress(bool quiet);
+void console_show(Progress *progress, const char *text);
+void console_erase(Progress *progress);
+
+/* Prints "gradyn: ", the label and the text as one line. */
+void console_say(const char *label, const char *text);
+
+#endif

@@ -1,0 +1,25 @@
+/* Carries the message of a failure up to the place that prints it. */
+#ifndef APP_FAILURE_H
+#define APP_FAILURE_H
+
+#include <stdbool.h>
+
+typedef enum { STATUS_DONE = 0, STATUS_FAILED = 1, STATUS_USAGE = 2 } ExitStatus;
+
+typedef struct {
+    ExitStatus status;
+    char message[6000]; /* Room for a path and a message of the library. */
+} Failure;
+
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+
+void failure_set(Failure *failure, ExitStatus status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Puts where it happened before the message. */
+void failure_prefix(Failure *failure, const char *format, ...) PRINTF_LIKE(2);
+
+/* Both are false, for `return FAIL(...)`. They are macros so that static analysis can see that. */
+#define FAIL(failure, ...) (failure_set(failure, STATUS_FAILED, __VA_ARGS__), false)
+#define FAIL_USAGE(failure, ...) (failure_set(failure, STATUS_USAGE, __VA_ARGS__), false)
+
+#endif

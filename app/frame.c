@@ -1,0 +1,120 @@
+/* Builds frames and supercells of them. */
+#include "frame.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void drop_properties(Frame *frame) {
+    buffer_clear(&frame->strings);
+    buffer_clear(&frame->keys);
+    buffer_clear(&frame->columns);
+    buffer_clear(&frame->fields);
+}
+
+void frame_clear(Frame *frame) {
+    frame->atoms = 0;
+    memset(frame->cell, 0, sizeof frame->cell);
+    memset(frame->periodic, 0, sizeof frame->periodic);
+    drop_properties(frame);
+}
+
+void frame_free(Frame *frame) {
+    free(frame->numbers);
+    free(frame->positions);
+    buffer_free(&frame->strings);
+    buffer_free(&frame->keys);
+    buffer_free(&frame->columns);
+    buffer_free(&frame->fields);
+    *frame = (Frame){0};
+}
+
+static bool reserve(Frame *frame, size_t capacity) {
+    if (capacity <= frame->capacity) return true;
+    int32_t *numbers = reallocarray(frame->numbers, capacity, sizeof *numbers);
+    if (!numbers) return false;
+    frame->numbers = numbers;
+    double *positions = reallocarray(frame->positions, capacity, 3 * sizeof *positions);
+    if (!positions) return false;
+    frame->positions = positions;
+    frame->capacity = capacity;
+    return true;
+}
+
+bool frame_add_atom(Frame *frame, int32_t number, const double position[3]) {
+    if (frame->atoms == frame->capacity && !reserve(frame, 2 * frame->capacity + 64)) return false;
+    frame->numbers[frame->atoms] = number;
+    memcpy(frame->positions + 3 * frame->atoms++, position, 3 * sizeof *position);
+    return true;
+}
+
+static size_t add_string(Frame *frame, Text text) {
+    size_t offset = frame->strings.size;
+    buffer_append(&frame->strings, text.start, text.size);
+    buffer_append_byte(&frame->strings, '\0');
+    return offset;
+}
+
+void frame_add_key(Frame *frame, Text name, Text entry) {
+    Key key = {.name = add_string(frame, name)};
+    key.entry = add_string(frame, entry);
+    if (!frame->strings.failed) buffer_append(&frame->keys, &key, sizeof key);
+}
+
+void frame_add_column(Frame *frame, Text name, char type, size_t width) {
+    Column column = {.name = add_string(frame, name), .type = type, .width = width};
+    if (!frame->strings.failed) buffer_append(&frame->columns, &column, sizeof column);
+}
+
+bool frame_is_whole(const Frame *frame) {
+    return !frame->strings.failed && !frame->keys.failed && !frame->columns.failed && !frame->fields.failed;
+}
+
+Key *frame_keys(const Frame *frame, size_t *count) {
+    *count = frame->keys.size / sizeof(Key);
+    return (Key *)frame->keys.bytes;
+}
+
+Column *frame_columns(const Frame *frame, size_t *count) {
+    *count = frame->columns.size / sizeof(Column);
+    return (Column *)frame->columns.bytes;
+}
+
+const char *frame_string(const Frame *frame, size_t offset) { return buffer_text(&frame->strings) + offset; }
+
+gradyn_structure frame_structure(const Frame *frame) {
+    gradyn_structure structure = {.struct_size = sizeof structure,
+                                  .atoms = frame->atoms,
+                                  .numbers = frame->numbers,
+                                  .positions = frame->positions};
+    memcpy(structure.cell, frame->cell, sizeof structure.cell);
+    for (int axis = 0; axis < 3; axis++) structure.periodic[axis] = frame->periodic[axis];
+    return structure;
+}
+
+static void repeat_along(Frame *frame, double vector[3], size_t count) {
+    size_t atoms = frame->atoms;
+    for (size_t copy = 1; copy < count; copy++) {
+        memcpy(frame->numbers + copy * atoms, frame->numbers, atoms * sizeof *frame->numbers);
+        double *positions = frame->positions + 3 * copy * atoms;
+        for (size_t i = 0; i < 3 * atoms; i++)
+            positions[i] = frame->positions[i] + (double)copy * vector[i % 3];
+    }
+    for (int i = 0; i < 3; i++) vector[i] *= (double)count;
+    frame->atoms *= count;
+}
+
+bool frame_repeat(Frame *frame, const size_t counts[3], Failure *failure) {
+    size_t atoms = frame->atoms;
+    for (int axis = 0; axis < 3; axis++) {
+        if (counts[axis] > 1 && !frame->periodic[axis])
+            return FAIL(failure, "cannot repeat along %c, which is not periodic", "abc"[axis]);
+        if (atoms > INT32_MAX / counts[axis])
+            return FAIL(failure, "the repeated structure would have more than %d atoms", INT32_MAX);
+        atoms *= counts[axis];
+    }
+    if (!reserve(frame, atoms)) return FAIL(failure, "out of memory for %zu atoms", atoms);
+    /* The last axis runs fastest, as in ASE. */
+    for (int axis = 2; axis >= 0; axis--) repeat_along(frame, frame->cell[axis], counts[axis]);
+    drop_properties(frame);
+    return true;
+}

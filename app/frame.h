@@ -1,0 +1,60 @@
+/* Holds one structure, with whatever else its file said about it. */
+#ifndef APP_FRAME_H
+#define APP_FRAME_H
+
+#include "buffer.h"
+#include "failure.h"
+#include "gradyn.h"
+#include "text.h"
+
+/* A per-atom property other than the element and the position. */
+typedef struct {
+    size_t name; /* An offset into the frame's `strings`. */
+    char type;   /* As in extended XYZ: R, I, L or S. */
+    size_t width;
+    bool hidden; /* It has fields, but they say nothing that is worth writing. */
+} Column;
+
+/* A property of the whole frame. Both are offsets into the frame's `strings`. */
+typedef struct {
+    size_t name;
+    size_t entry; /* name=value, quoted as an extended XYZ comment line needs it. */
+} Key;
+
+/* All zero is empty. */
+typedef struct {
+    size_t atoms, capacity;
+    int32_t *numbers;
+    double *positions; /* [atoms][3], Å. */
+    double cell[3][3]; /* Rows are lattice vectors; all zero if there is none. */
+    bool periodic[3];
+
+    size_t ordinal, line; /* Its place among the frames, and the line that it begins on; both from 1. */
+    Buffer strings;
+    Buffer keys, columns; /* Arrays of Key and Column. */
+    Buffer fields;        /* The columns' values as text, atom by atom, each ended by a NUL. */
+} Frame;
+
+/* Empties the frame and keeps its memory. */
+void frame_clear(Frame *frame);
+void frame_free(Frame *frame);
+
+/* False if memory ran out. */
+bool frame_add_atom(Frame *frame, int32_t number, const double position[3]);
+
+/* When these run out of memory, frame_is_whole becomes false. */
+void frame_add_key(Frame *frame, Text name, Text entry);
+void frame_add_column(Frame *frame, Text name, char type, size_t width);
+bool frame_is_whole(const Frame *frame);
+
+Key *frame_keys(const Frame *frame, size_t *count);
+Column *frame_columns(const Frame *frame, size_t *count);
+const char *frame_string(const Frame *frame, size_t offset);
+
+/* A view for the library, valid until the frame changes. */
+gradyn_structure frame_structure(const Frame *frame);
+
+/* Makes the frame a supercell, copy after copy. Keys and columns describe the old cell and are dropped. */
+bool frame_repeat(Frame *frame, const size_t counts[3], Failure *failure);
+
+#endif

@@ -1,0 +1,26 @@
+/* Streams the frames of a structure file. */
+#ifndef APP_INPUT_H
+#define APP_INPUT_H
+
+#include "formats.h"
+
+/* All zero is closed. */
+typedef struct {
+    Frame frame; /* The current one. */
+    Lines lines;
+    const Format *format;
+} Input;
+
+/* Opens the file ("-" is standard input) and reads its first frame. Call input_close even after a failure. */
+bool input_open(Input *input, const char *path, Failure *failure);
+ReadResult input_next(Input *input, Failure *failure);
+void input_close(Input *input);
+
+/* Reads a regular file to its end and returns to the first frame, so that a fault in its last line is found
+ * before hours are spent on the others. Does nothing with a pipe. Call it directly after input_open. */
+bool input_check_all(Input *input, Failure *failure);
+
+/* Puts the file, the current frame and its line before the failure's message. Returns false. */
+bool input_blame(const Input *input, Failure *failure);
+
+#endif

@@ -1,0 +1,51 @@
+/* Reads a text file as lines of valid UTF-8, whatever its encoding and line endings. */
+#ifndef APP_LINES_H
+#define APP_LINES_H
+
+#include "buffer.h"
+#include "failure.h"
+#include "text.h"
+
+#include <sys/types.h>
+
+typedef enum { READ_FAILED, READ_END, READ_OK } ReadResult;
+
+typedef enum { ENCODING_UTF8, ENCODING_UTF16_LITTLE, ENCODING_UTF16_BIG } Encoding;
+
+typedef struct {
+    const char *name; /* For messages. */
+    size_t number;    /* Of the current line, from 1. */
+    Text line;        /* Without its ending, but followed by a NUL. Valid until the next read. */
+    bool terminated;  /* False if the file ends inside the current line. */
+    bool is_regular;  /* A regular file can be rewound, and reading ahead in it never waits. */
+
+    int descriptor, error;
+    off_t origin;
+    Encoding encoding;
+    bool held, ended;
+    size_t blank_lines_owed;
+    Buffer raw, clean;
+    size_t at, filled, head_size;
+    unsigned char block[16384];
+    char head[2048];
+} Lines;
+
+/* "-" is standard input. `path` must outlive `lines`. Call lines_close even after a failure. */
+bool lines_open(Lines *lines, const char *path, Failure *failure);
+void lines_close(Lines *lines);
+
+/* Unicode's spaces and minus sign come as ASCII's, and byte-order marks are dropped. */
+ReadResult lines_next(Lines *lines, Failure *failure);
+
+/* Makes the next read give the current line again. */
+void lines_hold(Lines *lines);
+
+/* Whether more than blanks has arrived, so that reading a line of a pipe is unlikely to wait. */
+bool lines_has_more_waiting(const Lines *lines);
+
+/* The first bytes that were read, by which a format can be told. */
+Text lines_head(const Lines *lines);
+
+bool lines_rewind(Lines *lines, Failure *failure);
+
+#endif

@@ -1,0 +1,177 @@
+/* Declares each flag once, and derives its parsing and its help from that. */
+#include "options.h"
+
+#include "number.h"
+
+#include <string.h>
+
+enum { MOST_THREADS = 1024 };
+
+typedef struct {
+    const char *name;
+    char letter;             /* Of the short form, or 0. */
+    const char *placeholder; /* Of the value; NULL for a switch. */
+    bool (*parse)(const char *text, void *field);
+    size_t field; /* An offset into Options. */
+    const char *expects;
+    const char *help;
+} Flag;
+
+static bool parse_switch(const char *text, void *field) {
+    (void)text;
+    *(bool *)field = true;
+    return true;
+}
+
+static bool parse_path(const char *text, void *field) {
+    *(const char **)field = text;
+    return text[0] != '\0';
+}
+
+static bool parse_repeat(const char *text, void *field) {
+    for (int axis = 0; axis < 3; axis++) {
+        size_t size = strcspn(text, ",");
+        uint64_t count;
+        if (!number_parse_count((Text){text, size}, &count) || count < 1 || count > INT32_MAX) return false;
+        if (text[size] != (axis < 2 ? ',' : '\0')) return false;
+        ((size_t *)field)[axis] = (size_t)count;
+        text += size + 1;
+    }
+    return true;
+}
+
+/* Whether a device that is spelled right is there is for the library to say. */
+static bool parse_device(const char *text, void *field) {
+    static const char *const kinds[] = {"cpu", "cuda", "hip", "opencl"};
+    Text kind = {text, strcspn(text, ":")};
+    uint64_t index;
+    *(const char **)field = text;
+    if (text[kind.size] && !number_parse_count(text_of(text + kind.size + 1), &index)) return false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (text_equals(kind, kinds[i])) return true;
+    return false;
+}
+
+const char *options_precision_name(gradyn_precision precision) {
+    return precision == GRADYN_FLOAT64 ? "float64" : "float32";
+}
+
+static bool parse_precision(const char *text, void *field) {
+    gradyn_precision *precision = field;
+    *precision = strcmp(text, "float64") == 0 ? GRADYN_FLOAT64 : GRADYN_FLOAT32;
+    return strcmp(text, options_precision_name(*precision)) == 0;
+}
+
+static bool parse_threads(const char *text, void *field) {
+    uint64_t count;
+    if (!number_parse_count(text_of(text), &count) || count < 1 || count > MOST_THREADS) return false;
+    *(int *)field = (int)count;
+    return true;
+}
+
+#define VALUE(placeholder, parse, field, expects) placeholder, parse, offsetof(Options, field), expects
+#define SWITCH(field) NULL, parse_switch, offsetof(Options, field), NULL
+
+static const Flag flags[FLAG_COUNT] = {
+    [FLAG_OUTPUT] = {"output", 'o', VALUE("FILE", parse_path, output, "a file name"),
+                     "write extended XYZ to FILE; - is standard output"},
+    [FLAG_REPEAT] = {"repeat", 0,
+                     VALUE("A,B,C", parse_repeat, repeat, "three positive integers, as in 2,2,1"),
+                     "repeat the cell along its three vectors"},
+    [FLAG_DEVICE] = {"device", 0,
+                     VALUE("NAME", parse_device, device, "cpu, cuda, hip or opencl, with an optional :N"),
+                     "where to run (default: cpu)"},
+    [FLAG_PRECISION] = {"precision", 0, VALUE("TYPE", parse_precision, precision, "float32 or float64"),
+                        "float32 (default) or float64"},
+    [FLAG_THREADS] = {"threads", 0, VALUE("N", parse_threads, threads, "an integer from 1 to 1024"),
+                      "CPU threads (default: one for each core)"},
+    [FLAG_EXACT] = {"exact", 0, SWITCH(exact), "use no spline tables"},
+    [FLAG_JSON] = {"json", 0, SWITCH(json), "print JSON, one object a line"},
+    [FLAG_QUIET] = {"quiet", 0, SWITCH(quiet), "print no progress or hints"},
+    [FLAG_HELP] = {"help", 'h', SWITCH(help), "print this help"},
+    [FLAG_VERSION] = {"version", 0, SWITCH(version), "print the version"},
+};
+
+/* Splits --name=value, -xvalue or -x=value. `value` is NULL if none is attached. */
+static FlagId find_flag(const char *argument, Text *spelling, const char **value) {
+    bool is_long = argument[1] == '-';
+    *spelling = (Text){argument, is_long ? strcspn(argument, "=") : 2};
+    const char *rest = argument + spelling->size;
+    *value = *rest ? rest + (*rest == '=') : NULL;
+    Text name = {argument + 2, spelling->size - 2};
+    for (FlagId id = 0; id < FLAG_COUNT; id++) {
+        if (is_long ? text_equals(name, flags[id].name) : flags[id].letter == argument[1]) return id;
+    }
+    return FLAG_COUNT;
+}
+
+/* Parses the flag at *at, and moves on to its value if that is the next argument. */
+static bool parse_flag(int count, char *const *arguments, int *at, Options *options, Failure *failure) {
+    Text spelling;
+    const char *value;
+    FlagId id = find_flag(arguments[*at], &spelling, &value);
+    if (id == FLAG_COUNT) return FAIL_USAGE(failure, "unknown flag '%s'", arguments[*at]);
+    const Flag *flag = &flags[id];
+    if (!flag->placeholder && value) return FAIL_USAGE(failure, "%.*s takes no value", TEXT_SHOWN(spelling));
+    if (flag->placeholder && !value) {
+        /* `-o --json` is a forgotten value, not a file name. */
+        if (*at + 1 == count || strncmp(arguments[*at + 1], "--", 2) == 0)
+            return FAIL_USAGE(failure, "%.*s needs %s", TEXT_SHOWN(spelling), flag->expects);
+        value = arguments[++*at];
+    }
+    if (!flag->parse(value, (char *)options + flag->field))
+        return FAIL_USAGE(failure, "%.*s needs %s, not '%s'", TEXT_SHOWN(spelling), flag->expects, value);
+    options->given |= FLAG_BIT(id);
+    return true;
+}
+
+bool options_parse(int count, char *const *arguments, Options *options, Failure *failure) {
+    *options = (Options){.repeat = {1, 1, 1}, .device = "cpu"};
+    size_t words = 0;
+    bool flags_ended = false;
+    for (int at = 0; at < count; at++) {
+        const char *argument = arguments[at];
+        if (flags_ended || argument[0] != '-' || !argument[1]) {
+            if (words < COUNT_OF(options->words)) options->words[words++] = argument;
+        } else if (strcmp(argument, "--") == 0) {
+            flags_ended = true;
+        } else if (!parse_flag(count, arguments, &at, options, failure)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool options_check(const Options *options, FlagSet own, Failure *failure) {
+    for (FlagId id = 0; id < FLAG_COUNT; id++)
+        if (options->given & ~(own | COMMON_FLAGS) & FLAG_BIT(id))
+            return FAIL_USAGE(failure, "%s does not take --%s", options->words[0], flags[id].name);
+    return true;
+}
+
+void options_print_help(FILE *stream, FlagSet set) {
+    for (FlagId id = 0; id < FLAG_COUNT; id++) {
+        if (!(set & FLAG_BIT(id))) continue;
+        const Flag *flag = &flags[id];
+        char spelling[64];
+        snprintf(spelling, sizeof spelling, "--%s %s", flag->name,
+                 flag->placeholder ? flag->placeholder : "");
+        if (flag->letter)
+            fprintf(stream, "  -%c, %-18s%s\n", flag->letter, spelling, flag->help);
+        else
+            fprintf(stream, "      %-18s%s\n", spelling, flag->help);
+    }
+}
+
+void options_print_synopsis(FILE *stream, FlagSet set) {
+    for (FlagId id = 0; id < FLAG_COUNT; id++) {
+        if (!(set & FLAG_BIT(id))) continue;
+        const Flag *flag = &flags[id];
+        if (flag->letter)
+            fprintf(stream, " [-%c", flag->letter);
+        else
+            fprintf(stream, " [--%s", flag->name);
+        if (flag->placeholder) fprintf(stream, " %s", flag->placeholder);
+        fputc(']', stream);
+    }
+}

@@ -1,0 +1,55 @@
+/* Parses the flags and operands of the command line. */
+#ifndef APP_OPTIONS_H
+#define APP_OPTIONS_H
+
+#include "failure.h"
+#include "gradyn.h"
+
+#include <stdio.h>
+
+/* A command's own flags come first; every command takes those from FLAG_DEVICE on. */
+typedef enum {
+    FLAG_OUTPUT,
+    FLAG_REPEAT,
+    FLAG_DEVICE,
+    FLAG_PRECISION,
+    FLAG_THREADS,
+    FLAG_EXACT,
+    FLAG_JSON,
+    FLAG_QUIET,
+    FLAG_HELP,
+    FLAG_VERSION,
+    FLAG_COUNT
+} FlagId;
+
+typedef uint64_t FlagSet;
+
+#define FLAG_BIT(id) ((FlagSet)1 << (id))
+#define COMMON_FLAGS (FLAG_BIT(FLAG_COUNT) - FLAG_BIT(FLAG_DEVICE))
+
+/* Strings point into the program's arguments. */
+typedef struct {
+    const char *words[4]; /* The command, its operands and the first surplus one; then NULL. */
+    FlagSet given;
+    const char *output; /* NULL without -o. */
+    size_t repeat[3];
+    const char *device;
+    gradyn_precision precision;
+    int threads; /* 0: all cores. */
+    bool exact, json, quiet, help, version;
+} Options;
+
+/* `arguments` excludes the program's name. Flags may come anywhere before `--`. */
+bool options_parse(int count, char *const *arguments, Options *options, Failure *failure);
+
+/* Fails if a flag was given that is neither common nor in `own`. */
+bool options_check(const Options *options, FlagSet own, Failure *failure);
+
+/* Prints a line of help for each flag in the set. */
+void options_print_help(FILE *stream, FlagSet set);
+/* Prints " [-o FILE]" and the like for each flag in the set. */
+void options_print_synopsis(FILE *stream, FlagSet set);
+
+const char *options_precision_name(gradyn_precision precision);
+
+#endif

@@ -1,0 +1,323 @@
+/* Reads the count and the atoms of an XYZ frame, refusing whatever could be taken in two ways. */
+#include "xyz.h"
+
+#include "number.h"
+#include "xyz_header.h"
+#include "xyz_keys.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    Lines *lines;
+    Frame *frame;
+    Failure *failure;
+    Layout layout;
+    bool has_labels;
+    size_t shifted_rows; /* Atoms whose first coordinate looks like a code that precedes the position. */
+    struct {
+        size_t decimals;     /* Of the first real. */
+        bool varies, padded; /* Another real had a different count; one ended in 0. */
+        bool last_is_short;  /* The latest field has fewer, and all before it were alike. */
+    } digits;
+} Parser;
+
+typedef struct {
+    int32_t number;
+    double position[3];
+} Atom;
+
+/* Fields are separated by blanks; one in double quotes may hold blanks. */
+static bool next_field(Text *rest, Text *field) {
+    const char *end = rest->start + rest->size;
+    if (!text_next_field(rest, " \t", field)) return false;
+    if (field->start[0] != '"') return true;
+    for (const char *at = field->start + 1; at < end; at++) {
+        if (*at == '\\') {
+            at += at + 1 < end;
+        } else if (*at == '"') {
+            if (at + 1 < end && !isblank((unsigned char)at[1])) break;
+            *field = text_between(field->start, at + 1);
+            *rest = text_between(at + 1, end);
+            break;
+        }
+    }
+    return true;
+}
+
+/* A # or ! starts a remark only after the fields that are needed, since a string column may hold one. */
+static size_t count_fields(Text rest, size_t needed) {
+    size_t count = 0;
+    for (Text field; next_field(&rest, &field); count++)
+        if (count >= needed && (field.start[0] == '#' || field.start[0] == '!')) break;
+    return count;
+}
+
+static int32_t element_of_symbol(Text text) {
+    char symbol[3] = {0};
+    if (text.size > 2) return 0;
+    memcpy(symbol, text.start, text.size);
+    return gradyn_element_number(symbol);
+}
+
+/* Si2 and O_1 name their elements. CA1 does not: it is carbon in a protein and calcium in a crystal. */
+static int32_t element_of_label(Text text) {
+    size_t letters = 0;
+    while (letters < text.size && isalpha((unsigned char)text.start[letters])) letters++;
+    Text symbol = {text.start, letters};
+    int32_t number = element_of_symbol(symbol);
+    if (!number || !text_equals(symbol, gradyn_element_symbol(number))) return 0;
+    for (size_t i = letters; i < text.size; i++)
+        if (!isdigit((unsigned char)text.start[i]) && text.start[i] != '_') return 0;
+    return number;
+}
+
+static bool parse_element(Parser *parser, Text field, Role role, Atom *atom) {
+    Text text = xyz_keys_unquote(field);
+    uint64_t count;
+    int32_t number = 0;
+    if (number_parse_count(text, &count)) {
+        if (parser->layout.from_lammps)
+            return FAIL(
+                parser->failure,
+                "'%.*s' is a LAMMPS atom type, not an element; write the dump with `dump_modify element`",
+                TEXT_SHOWN(field));
+        number = count <= INT32_MAX && gradyn_element_symbol((int32_t)count) ? (int32_t)count : 0;
+    } else if (role == ROLE_SPECIES) {
+        number = element_of_symbol(text);
+        parser->has_labels |= !number;
+        if (!number) number = element_of_label(text);
+    }
+    if (!number)
+        return FAIL(parser->failure, "unknown element '%.*s'; it must be %san atomic number from 1 to 118",
+                    TEXT_SHOWN(field), role == ROLE_SPECIES ? "a symbol or " : "");
+    if (atom->number && atom->number != number)
+        return FAIL(parser->failure, "the species and Z columns disagree: %s and %s",
+                    gradyn_element_symbol(atom->number), gradyn_element_symbol(number));
+    atom->number = number;
+    return true;
+}
+
+static const char *number_advice(Text field) {
+    if (text_has_any(field, ",;")) return "; use a decimal point, and blanks between the columns";
+    if (text_has_any(field, "*")) return "; it overflowed its field when the file was written";
+    return "";
+}
+
+static bool parse_coordinate(Parser *parser, Text field, size_t axis, Atom *atom) {
+    if (!number_parse_real(field, &atom->position[axis]))
+        return FAIL(parser->failure, "the %c coordinate '%.*s' is not a number%s", "xyz"[axis],
+                    TEXT_SHOWN(field), number_advice(field));
+    if (!isfinite(atom->position[axis]))
+        return FAIL(parser->failure, "the %c coordinate '%.*s' is not finite", "xyz"[axis],
+                    TEXT_SHOWN(field));
+    return true;
+}
+
+/* Checks a field against its column's type and stores it in a spelling that other programs read. */
+static bool keep_field(Parser *parser, Text field, size_t index) {
+    Buffer *fields = &parser->frame->fields;
+    size_t count;
+    Column *column = frame_columns(parser->frame, &count) + index;
+    double real;
+    bool logical = false, is_real = column->type == 'R' && number_parse_real(field, &real);
+    if (column->type == 'R' && !is_real && !parser->layout.declared) column->type = 'S';
+    const char *wanted = NULL;
+    if (column->type == 'R' && !is_real) wanted = "a number";
+    if (column->type == 'I' && !number_is_integer(field)) wanted = "an integer";
+    if (column->type == 'L' && !number_parse_logical(field, &logical)) wanted = "T or F";
+    if (wanted)
+        return FAIL(parser->failure, "'%.*s' in the column '%.60s' is not %s%s", TEXT_SHOWN(field),
+                    frame_string(parser->frame, column->name), wanted, number_advice(field));
+    char text[NUMBER_SIZE];
+    if (column->type == 'L') field = text_of(logical ? "T" : "F");
+    if (is_real && text_has_any(field, "dD")) field = text_of(number_format(real, text));
+    buffer_append(fields, field.start, field.size);
+    buffer_append_byte(fields, '\0');
+    return true;
+}
+
+/* A file cut inside its last number still parses. It shows only where all other reals are padded to one
+ * width, so that is tracked. */
+static void note_digits(Parser *parser, Text field, char type) {
+    parser->digits.last_is_short = false;
+    if (type != 'R') return;
+    const char *end = field.start + field.size, *point = memchr(field.start, '.', field.size);
+    size_t decimals = point ? (size_t)(end - point) - 1 : 0;
+    if (!parser->digits.decimals && !parser->digits.varies) parser->digits.decimals = decimals;
+    parser->digits.last_is_short = !parser->digits.varies && parser->digits.padded &&
+                                   parser->digits.decimals >= 4 && decimals < parser->digits.decimals;
+    parser->digits.varies |= !decimals || decimals != parser->digits.decimals;
+    parser->digits.padded |= end[-1] == '0';
+}
+
+/* GAMESS writes `C 6.0 x y z` and Gaussian `C 0 x y z`, which would pass for a position and one more column.
+ */
+static bool looks_shifted(Text line, const Atom *atom) {
+    Text fields[5];
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        double number;
+        if (!next_field(&line, &fields[i])) return false;
+        if (i >= 2 && (!text_has_any(fields[i], ".") || !number_parse_real(fields[i], &number))) return false;
+    }
+    return number_is_integer(fields[1]) || atom->position[0] == atom->number;
+}
+
+static bool check_width(Parser *parser, Text line) {
+    Layout *layout = &parser->layout;
+    size_t count = count_fields(line, layout->fields);
+    if (!layout->declared && !parser->frame->atoms && count > layout->fields)
+        xyz_header_add_extra(parser->frame, layout, count - layout->fields);
+    if (!frame_is_whole(parser->frame)) return FAIL(parser->failure, "out of memory");
+    if (count == layout->fields) return true;
+    const char *source = layout->declared       ? "Properties declares"
+                         : parser->frame->atoms ? "the frame's first atom has"
+                                                : "an element and x, y, z make";
+    const char *advice = "";
+    if (text_has_any(line, ",;|"))
+        advice = "; separate the columns with blanks";
+    else if (count < layout->fields && !parser->lines->terminated)
+        advice = "; the file is truncated";
+    else if (count == 1 && number_is_integer(line))
+        advice = "; this looks like the next frame, so this one is truncated or its count is too large";
+    return FAIL(parser->failure, "'%.*s' has %zu column%s, but %s %zu%s", TEXT_SHOWN(line), count,
+                count == 1 ? "" : "s", source, layout->fields, advice);
+}
+
+static bool parse_atom(Parser *parser, Text line) {
+    if (!check_width(parser, line)) return false;
+    const Layout *layout = &parser->layout;
+    Atom atom = {0};
+    Text rest = line, field;
+    for (size_t i = 0; i < layout->count; i++) {
+        Role role = layout->properties[i].role;
+        for (size_t j = 0; j < layout->properties[i].width && next_field(&rest, &field); j++) {
+            if (role == ROLE_POSITION && !parse_coordinate(parser, field, j, &atom)) return false;
+            if ((role == ROLE_SPECIES || role == ROLE_NUMBER) && !parse_element(parser, field, role, &atom))
+                return false;
+            if (layout->properties[i].kept && !keep_field(parser, field, layout->properties[i].column))
+                return false;
+            note_digits(parser, field, layout->properties[i].type);
+        }
+    }
+    if (!parser->lines->terminated && parser->digits.last_is_short && !rest.size)
+        return FAIL(parser->failure, "the file looks truncated: it stops in a number with fewer digits than "
+                                     "the others; if it is whole, end the line");
+    parser->shifted_rows += !layout->declared && layout->fields > 4 && looks_shifted(line, &atom);
+    return (frame_add_atom(parser->frame, atom.number, atom.position) && frame_is_whole(parser->frame)) ||
+           FAIL(parser->failure, "out of memory");
+}
+
+static bool locate(Parser *parser, size_t line) {
+    failure_prefix(parser->failure, "%s, line %zu: ", parser->lines->name, line);
+    return false;
+}
+
+/* Skips blank lines, and between frames also remarks. */
+static ReadResult next_content(Parser *parser, bool between_frames, Text *line) {
+    for (;;) {
+        ReadResult result = lines_next(parser->lines, parser->failure);
+        if (result != READ_OK) return result;
+        *line = text_trim(parser->lines->line);
+        if (line->size && !(between_frames && line->start[0] == '#')) return READ_OK;
+    }
+}
+
+static bool is_count(Text line, uint64_t *count) {
+    Text field;
+    return count_fields(line, 1) == 1 && next_field(&line, &field) && number_parse_count(field, count);
+}
+
+static bool looks_like_atom(Text line) {
+    size_t numbers = 0;
+    double number;
+    for (Text field; next_field(&line, &field);) numbers += number_parse_real(field, &number);
+    return numbers >= 3;
+}
+
+static bool parse_count(Parser *parser, Text line, uint64_t *count) {
+    if (!is_count(line, count))
+        return FAIL(parser->failure, "expected the number of atoms alone on the line, but found '%.*s'",
+                    TEXT_SHOWN(line));
+    if (*count == 0) return FAIL(parser->failure, "the frame has no atoms");
+    if (*count > INT32_MAX)
+        return FAIL(parser->failure, "the atom count %.*s is above the limit of %d", TEXT_SHOWN(line),
+                    INT32_MAX);
+    return true;
+}
+
+/* Memory grows with the lines that are there, never with the count that is claimed. */
+static bool read_body(Parser *parser, size_t count) {
+    Lines *lines = parser->lines;
+    Frame *frame = parser->frame;
+    ReadResult result = lines_next(lines, parser->failure);
+    bool comment_is_atom = false;
+    if (result == READ_OK) {
+        if (!xyz_header_parse(lines->line, frame, &parser->layout, parser->failure))
+            return locate(parser, lines->number);
+        comment_is_atom = !text_has_any(lines->line, "=") && looks_like_atom(lines->line);
+    }
+    while (result == READ_OK && frame->atoms < count) {
+        Text line;
+        result = next_content(parser, false, &line);
+        if (result == READ_OK && !parse_atom(parser, line)) return locate(parser, lines->number);
+    }
+    if (result != READ_END) return result == READ_OK;
+    failure_set(parser->failure, STATUS_FAILED,
+                "truncated frame: the file ends after %zu of the %zu atoms that line %zu announces%s",
+                frame->atoms, count, frame->line,
+                comment_is_atom && frame->atoms + 1 == count ? "; the comment line seems to be missing" : "");
+    return locate(parser, lines->number);
+}
+
+/* Finds a count that is too small before the frame is used. A pipe is not waited for, as its writer may be
+ * waiting for this frame's result; there the surplus fails as the next frame. */
+static bool check_sequel(Parser *parser) {
+    if (!parser->lines->is_regular && !lines_has_more_waiting(parser->lines)) return true;
+    Text line;
+    ReadResult result = next_content(parser, true, &line);
+    if (result != READ_OK) return result == READ_END;
+    lines_hold(parser->lines);
+    if (!looks_like_atom(line) || count_fields(line, 1) == 1) return true;
+    if (text_starts_with(line, "VEC"))
+        failure_set(parser->failure, STATUS_FAILED,
+                    "VEC lines are not read; give the cell as Lattice=\"...\"");
+    else
+        failure_set(parser->failure, STATUS_FAILED, "more atom lines than the count of %zu on line %zu",
+                    parser->frame->atoms, parser->frame->line);
+    return locate(parser, parser->lines->number);
+}
+
+static bool finish_frame(Parser *parser) {
+    Frame *frame = parser->frame;
+    /* A lone atom at x = 0 is common, and where it is does not matter. */
+    if (frame->atoms > 1 && parser->shifted_rows == frame->atoms) {
+        failure_set(
+            parser->failure, STATUS_FAILED,
+            "the position could be columns 2 to 4 or 3 to 5; remove the other column, or declare them "
+            "as in Properties=species:S:1:code:R:1:pos:R:3");
+        return locate(parser, frame->line + 2);
+    }
+    size_t count;
+    Column *columns = frame_columns(frame, &count);
+    for (size_t i = 0; i < parser->layout.count; i++)
+        if (parser->layout.properties[i].role == ROLE_SPECIES)
+            columns[parser->layout.properties[i].column].hidden = !parser->has_labels;
+    return check_sequel(parser);
+}
+
+ReadResult xyz_read(Lines *lines, Frame *frame, Failure *failure) {
+    Parser parser = {.lines = lines, .frame = frame, .failure = failure};
+    Text line;
+    ReadResult result = next_content(&parser, true, &line);
+    if (result != READ_OK) return result;
+    frame_clear(frame);
+    frame->line = lines->number;
+    uint64_t count;
+    if (!parse_count(&parser, line, &count)) {
+        locate(&parser, lines->number);
+        return READ_FAILED;
+    }
+    return read_body(&parser, (size_t)count) && finish_frame(&parser) ? READ_OK : READ_FAILED;
+}

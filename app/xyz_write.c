@@ -1,0 +1,90 @@
+/* Writes a frame and its results as extended XYZ that ASE reads. */
+#include "xyz.h"
+
+#include "number.h"
+
+#include <string.h>
+
+/* The quantities that an evaluation gives, under all their usual names. Beside new results they are stale. */
+static const char *const result_names[] = {"energy", "free_energy", "energies", "force",  "forces",
+                                           "stress", "stresses",    "virial",   "virials"};
+
+static bool is_written(const Frame *frame, size_t name, const gradyn_result *result) {
+    for (size_t i = 0; result && i < COUNT_OF(result_names); i++)
+        if (text_equals_any_case(text_of(frame_string(frame, name)), result_names[i])) return false;
+    return true;
+}
+
+static void write_reals(FILE *stream, const double *values, size_t count) {
+    char text[NUMBER_SIZE];
+    for (size_t i = 0; i < count; i++) {
+        fputc(' ', stream);
+        fputs(number_format(values[i], text), stream);
+    }
+}
+
+static void write_tensor(FILE *stream, const char *name, const double rows[3][3]) {
+    char text[NUMBER_SIZE];
+    fprintf(stream, "%s=\"", name);
+    for (int i = 0; i < 9; i++)
+        fprintf(stream, "%s%s", i ? " " : "", number_format(rows[i / 3][i % 3], text));
+    fputs("\" ", stream);
+}
+
+static bool has_cell(const Frame *frame) {
+    for (int i = 0; i < 9; i++)
+        if (frame->cell[i / 3][i % 3] != 0 || frame->periodic[i / 3]) return true;
+    return false;
+}
+
+static void write_comment(FILE *stream, const Frame *frame, const gradyn_result *result) {
+    size_t count;
+    if (has_cell(frame)) write_tensor(stream, "Lattice", frame->cell);
+    fputs("Properties=species:S:1:pos:R:3", stream);
+    const Column *columns = frame_columns(frame, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!columns[i].hidden && is_written(frame, columns[i].name, result))
+            fprintf(stream, ":%s:%c:%zu", frame_string(frame, columns[i].name), columns[i].type,
+                    columns[i].width);
+    fputs(result ? ":energies:R:1:forces:R:3 " : " ", stream);
+    char text[NUMBER_SIZE];
+    if (result) fprintf(stream, "energy=%s ", number_format(result->energy, text));
+    if (result && result->has_stress) write_tensor(stream, "stress", result->stress);
+    fprintf(stream, "pbc=\"%c %c %c\"", "FT"[frame->periodic[0]], "FT"[frame->periodic[1]],
+            "FT"[frame->periodic[2]]);
+    /* The file's own keys come last, where one that another reader misparses cannot swallow ours. */
+    const Key *keys = frame_keys(frame, &count);
+    for (size_t i = 0; i < count; i++)
+        if (is_written(frame, keys[i].name, result))
+            fprintf(stream, " %s", frame_string(frame, keys[i].entry));
+    fputc('\n', stream);
+}
+
+/* Writes one atom's share of the kept columns and returns the next atom's first field. */
+static const char *write_fields(FILE *stream, const Frame *frame, const gradyn_result *result,
+                                const char *field) {
+    size_t count;
+    const Column *columns = frame_columns(frame, &count);
+    for (size_t i = 0; i < count; i++) {
+        bool written = !columns[i].hidden && is_written(frame, columns[i].name, result);
+        for (size_t j = 0; j < columns[i].width; j++, field += strlen(field) + 1)
+            if (written) fprintf(stream, " %s", field);
+    }
+    return field;
+}
+
+void xyz_write(FILE *stream, const Frame *frame, const gradyn_result *result) {
+    fprintf(stream, "%zu\n", frame->atoms);
+    write_comment(stream, frame, result);
+    const char *field = buffer_text(&frame->fields);
+    for (size_t atom = 0; atom < frame->atoms; atom++) {
+        fprintf(stream, "%-2s", gradyn_element_symbol(frame->numbers[atom]));
+        write_reals(stream, frame->positions + 3 * atom, 3);
+        field = write_fields(stream, frame, result, field);
+        if (result) {
+            write_reals(stream, result->energies + atom, 1);
+            write_reals(stream, result->forces + 3 * atom, 3);
+        }
+        fputc('\n', stream);
+    }
+}
