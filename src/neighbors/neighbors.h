@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct Neighbors Neighbors;
 
-/* `pool` and `tally` are borrowed. */
+/* `pool` and `tally` are borrowed. A skin wider than the cutoff is narrowed to it. */
 gradyn_status neighbors_create(double cutoff, double skin, Pool *pool, Tally *tally, Neighbors **neighbors,
                                gradyn_error *error);
 void neighbors_free(Neighbors *neighbors);
