@@ -1,8 +1,8 @@
 /* The bench command: the time of one evaluation. */
+#include "calculator.h"
 #include "command.h"
 #include "input.h"
 #include "json.h"
-#include "potential.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -35,14 +35,14 @@ static double quantile(const double *sorted, size_t count, double share) {
 }
 
 /* The first call is not timed: it allocates the work space and pages the code in. */
-static bool measure(Potential *potential, const Frame *frame, Timing *timing, Failure *failure) {
+static bool measure(Calculator *calculator, const Frame *frame, Timing *timing, Failure *failure) {
     double *samples = malloc(MOST_CALLS * sizeof *samples);
     if (!samples) return FAIL(failure, "out of memory");
-    bool done = potential_evaluate(potential, frame, failure);
+    bool done = calculator_evaluate(calculator, frame, failure);
     size_t calls = 0;
     for (double total = 0; done && calls < MOST_CALLS && (calls < FEWEST_CALLS || total < target_seconds);) {
         double start = now();
-        done = potential_evaluate(potential, frame, failure);
+        done = calculator_evaluate(calculator, frame, failure);
         samples[calls] = now() - start;
         total += samples[calls++];
     }
@@ -56,12 +56,13 @@ static bool measure(Potential *potential, const Frame *frame, Timing *timing, Fa
     return done;
 }
 
-static bool report(const Potential *potential, size_t atoms, Timing timing, bool as_json, Failure *failure) {
+static bool report(const Calculator *calculator, size_t atoms, Timing timing, bool as_json,
+                   Failure *failure) {
     gradyn_evaluator_info info = {.struct_size = sizeof info};
     gradyn_error error;
-    if (!potential_check(gradyn_evaluator_describe(potential->evaluator, &info, &error), &error, failure))
+    if (!calculator_check(gradyn_evaluator_describe(calculator->evaluator, &info, &error), &error, failure))
         return false;
-    size_t pairs = potential->result.pairs;
+    size_t pairs = calculator->result.pairs;
     double microseconds = 1e6 * timing.seconds / (double)atoms;
     if (as_json) {
         Json json = json_begin_line(stdout);
@@ -88,15 +89,15 @@ static bool report(const Potential *potential, size_t atoms, Timing timing, bool
 
 static bool run_bench(const char *const *operands, const Options *options, Failure *failure) {
     Input input = {0};
-    Potential potential = {0};
+    Calculator calculator = {0};
     Timing timing = {0};
     bool done = input_open(&input, operands[1], failure) &&
                 (frame_repeat(&input.frame, options->repeat, failure) || input_blame(&input, failure)) &&
-                potential_load(&potential, operands[0], options, failure) &&
-                potential_start(&potential, options, 0, failure) &&
-                (measure(&potential, &input.frame, &timing, failure) || input_blame(&input, failure)) &&
-                report(&potential, input.frame.atoms, timing, options->json, failure);
-    potential_free(&potential);
+                calculator_load(&calculator, operands[0], options, failure) &&
+                calculator_start(&calculator, options, 0, failure) &&
+                (measure(&calculator, &input.frame, &timing, failure) || input_blame(&input, failure)) &&
+                report(&calculator, input.frame.atoms, timing, options->json, failure);
+    calculator_free(&calculator);
     input_close(&input);
     return done;
 }

@@ -1,10 +1,10 @@
 /* The eval command: the energy, forces and stress of every frame. */
+#include "calculator.h"
 #include "command.h"
 #include "console.h"
 #include "input.h"
 #include "json.h"
 #include "output.h"
-#include "potential.h"
 
 #include <math.h>
 
@@ -17,7 +17,7 @@ typedef struct {
     const Format *format; /* Of the output; NULL without -o. */
     Input input;
     Output output;
-    Potential potential;
+    Calculator calculator;
     bool left_out_atoms;
 } Run;
 
@@ -76,7 +76,7 @@ static void print_atoms(const Frame *frame, const gradyn_result *result) {
 
 static void print_summary(Run *run) {
     const Frame *frame = &run->input.frame;
-    const gradyn_result *result = &run->potential.result;
+    const gradyn_result *result = &run->calculator.result;
     printf("%sframe %zu: %zu atom%s, %zu pairs\n", frame->ordinal > 1 ? "\n" : "", frame->ordinal,
            frame->atoms, frame->atoms == 1 ? "" : "s", result->pairs);
     printf("  energy         %.6f eV (%.6f eV/atom)\n", shown(result->energy),
@@ -93,11 +93,11 @@ static void print_summary(Run *run) {
 static bool report(Run *run, Failure *failure) {
     const Frame *frame = &run->input.frame;
     if (run->format) {
-        run->format->write(run->output.stream, frame, &run->potential.result);
+        run->format->write(run->output.stream, frame, &run->calculator.result);
         if (!output_flush(run->output.stream, run->output.name, failure)) return false;
     }
     if (run->options->json)
-        print_json(frame, &run->potential.result);
+        print_json(frame, &run->calculator.result);
     else if (!run->format || (run->output.stream != stdout && !run->options->quiet))
         print_summary(run);
     return output_flush(stdout, "standard output", failure);
@@ -106,7 +106,7 @@ static bool report(Run *run, Failure *failure) {
 static bool evaluate_frames(Run *run, Failure *failure) {
     ReadResult result = READ_OK;
     for (; result == READ_OK; result = input_next(&run->input, failure)) {
-        if (!potential_evaluate(&run->potential, &run->input.frame, failure))
+        if (!calculator_evaluate(&run->calculator, &run->input.frame, failure))
             return input_blame(&run->input, failure);
         if (!report(run, failure)) return false;
     }
@@ -123,9 +123,9 @@ static bool run_eval(const char *const *operands, const Options *options, Failur
     bool done = (!output || command_output_format(output, options, &run.format, failure)) &&
                 input_open(&run.input, operands[1], failure) && input_check_all(&run.input, failure) &&
                 (!output || output_open(&run.output, output, failure)) &&
-                potential_load(&run.potential, operands[0], options, failure) &&
-                potential_start(&run.potential, options, 0, failure) && evaluate_frames(&run, failure);
-    potential_free(&run.potential);
+                calculator_load(&run.calculator, operands[0], options, failure) &&
+                calculator_start(&run.calculator, options, 0, failure) && evaluate_frames(&run, failure);
+    calculator_free(&run.calculator);
     output_close(&run.output);
     input_close(&run.input);
     return done;

@@ -1,7 +1,7 @@
 /* The info command: what a model covers and what it compiles to. */
+#include "calculator.h"
 #include "command.h"
 #include "json.h"
-#include "potential.h"
 
 #include <stdlib.h>
 
@@ -34,7 +34,7 @@ static void print_json(const char *path, const gradyn_model_info *info, const gr
 
 static void print_summary(const char *path, const gradyn_model_info *info, const gradyn_table_info *tables) {
     fputs("model      ", stdout);
-    text_print_safely(stdout, path, SIZE_MAX);
+    span_print_safely(stdout, path, SIZE_MAX);
     printf("\nelements   %zu:", info->element_count);
     for (size_t i = 0; i < info->element_count; i++) {
         const char *symbol = gradyn_element_symbol(info->elements[i]);
@@ -56,13 +56,13 @@ static void print_summary(const char *path, const gradyn_model_info *info, const
 static bool describe(const char *path, const gradyn_model *model, bool as_json, Failure *failure) {
     gradyn_model_info info = {.struct_size = sizeof info};
     gradyn_error error;
-    if (!potential_check(gradyn_model_describe(model, &info, &error), &error, failure)) return false;
+    if (!calculator_check(gradyn_model_describe(model, &info, &error), &error, failure)) return false;
     gradyn_table_info *tables = calloc(info.table_count + 1, sizeof *tables);
     if (!tables) return FAIL(failure, "out of memory");
     bool done = true;
     for (size_t i = 0; done && i < info.table_count; i++) {
         tables[i].struct_size = sizeof tables[i];
-        done = potential_check(gradyn_model_describe_table(model, i, &tables[i], &error), &error, failure);
+        done = calculator_check(gradyn_model_describe_table(model, i, &tables[i], &error), &error, failure);
     }
     if (done) (as_json ? print_json : print_summary)(path, &info, tables);
     free(tables);
@@ -70,10 +70,10 @@ static bool describe(const char *path, const gradyn_model *model, bool as_json, 
 }
 
 static bool run_info(const char *const *operands, const Options *options, Failure *failure) {
-    Potential potential = {0};
-    bool done = potential_load(&potential, operands[0], options, failure) &&
-                describe(operands[0], potential.model, options->json, failure);
-    potential_free(&potential);
+    Calculator calculator = {0};
+    bool done = calculator_load(&calculator, operands[0], options, failure) &&
+                describe(operands[0], calculator.model, options->json, failure);
+    calculator_free(&calculator);
     return done;
 }
 

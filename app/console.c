@@ -1,7 +1,7 @@
 /* Prints messages and the progress line. */
 #include "console.h"
 
-#include "text.h"
+#include "span.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -25,13 +25,13 @@ void console_show(Progress *progress, const char *text) {
     console_erase(progress);
     /* A line that wrapped could not be erased. */
     size_t room = terminal_width() - 1;
-    progress->shown = text_print_safely(stderr, "gradyn: ", room);
-    progress->shown += text_print_safely(stderr, text, room - progress->shown);
+    progress->shown = span_print_safely(stderr, "gradyn: ", room);
+    progress->shown += span_print_safely(stderr, text, room - progress->shown);
     fflush(stderr);
 }
 
 void console_say(const char *label, const char *text) {
     fprintf(stderr, "gradyn: %s", label);
-    text_print_safely(stderr, text, SIZE_MAX);
+    span_print_safely(stderr, text, SIZE_MAX);
     fputc('\n', stderr);
 }

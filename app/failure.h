@@ -11,12 +11,12 @@ typedef struct {
     char message[6000]; /* Room for a path and a message of the library. */
 } Failure;
 
-#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+#define FAILURE_FORMAT(at) __attribute__((format(printf, at, (at) + 1)))
 
-void failure_set(Failure *failure, ExitStatus status, const char *format, ...) PRINTF_LIKE(3);
+void failure_set(Failure *failure, ExitStatus status, const char *format, ...) FAILURE_FORMAT(3);
 
 /* Puts where it happened before the message. */
-void failure_prefix(Failure *failure, const char *format, ...) PRINTF_LIKE(2);
+void failure_prefix(Failure *failure, const char *format, ...) FAILURE_FORMAT(2);
 
 /* Both are false, for `return FAIL(...)`. They are macros so that static analysis can see that. */
 #define FAIL(failure, ...) (failure_set(failure, STATUS_FAILED, __VA_ARGS__), false)

@@ -7,32 +7,32 @@
 #include <string.h>
 
 /* Takes one line, even an empty one, off `rest`. */
-static Text take_line(Text *rest) {
+static Span take_line(Span *rest) {
     const char *end = rest->start + rest->size, *stop = memchr(rest->start, '\n', rest->size);
-    Text line = text_between(rest->start, stop ? stop : end);
-    *rest = text_between(stop ? stop + 1 : end, end);
+    Span line = span_between(rest->start, stop ? stop : end);
+    *rest = span_between(stop ? stop + 1 : end, end);
     return line;
 }
 
-static size_t leading_numbers(Text line) {
+static size_t leading_numbers(Span line) {
     size_t count = 0;
     double number;
-    for (Text field; text_next_field(&line, " \t\r", &field) && number_parse_real(field, &number);) count++;
+    for (Span field; span_next_field(&line, " \t\r", &field) && number_parse_real(field, &number);) count++;
     return count;
 }
 
 /* Only XYZ begins with a lone number, so other formats' words in its comment line mean nothing. */
-static bool has_line(Text head, const char *prefix) {
-    Text first;
-    for (Text rest = head; text_next_field(&rest, "\r\n", &first);) {
-        if (text_starts_with(first, "\xEF\xBB\xBF")) first = (Text){first.start + 3, first.size - 3};
-        if (number_is_integer(text_trim(first))) return false;
-        if (text_starts_with(text_trim(first), prefix)) return true;
+static bool has_line(Span head, const char *prefix) {
+    Span first;
+    for (Span rest = head; span_next_field(&rest, "\r\n", &first);) {
+        if (span_starts_with(first, "\xEF\xBB\xBF")) first = (Span){first.start + 3, first.size - 3};
+        if (number_is_integer(span_trim(first))) return false;
+        if (span_starts_with(span_trim(first), prefix)) return true;
     }
     return false;
 }
 
-static bool is_poscar(Text head) {
+static bool is_poscar(Span head) {
     take_line(&head);
     size_t scales = leading_numbers(take_line(&head));
     bool matches = scales == 1 || scales == 3;
@@ -40,21 +40,21 @@ static bool is_poscar(Text head) {
     return matches;
 }
 
-static bool is_cif(Text head) { return has_line(head, "_cell_length") || has_line(head, "data_"); }
+static bool is_cif(Span head) { return has_line(head, "_cell_length") || has_line(head, "data_"); }
 
-static bool is_pdb(Text head) {
+static bool is_pdb(Span head) {
     return has_line(head, "ATOM  ") || has_line(head, "HETATM") || has_line(head, "CRYST1");
 }
 
-static bool is_lammps_data(Text head) { return memmem(head.start, head.size, "xlo xhi", 7) != NULL; }
+static bool is_lammps_data(Span head) { return memmem(head.start, head.size, "xlo xhi", 7) != NULL; }
 
-static bool is_lammps_dump(Text head) { return text_starts_with(head, "ITEM:"); }
+static bool is_lammps_dump(Span head) { return span_starts_with(head, "ITEM:"); }
 
-static bool is_gzip(Text head) { return text_starts_with(head, "\x1F\x8B"); }
+static bool is_gzip(Span head) { return span_starts_with(head, "\x1F\x8B"); }
 
-static bool is_archive(Text head) {
-    return text_starts_with(head, "BZh") || text_starts_with(head, "\3757zXZ") ||
-           text_starts_with(head, "\x28\xB5\x2F\xFD") || text_starts_with(head, "PK\3\4");
+static bool is_archive(Span head) {
+    return span_starts_with(head, "BZh") || span_starts_with(head, "\3757zXZ") ||
+           span_starts_with(head, "\x28\xB5\x2F\xFD") || span_starts_with(head, "PK\3\4");
 }
 
 /* The first is the default. */
@@ -74,9 +74,9 @@ static const Format formats[] = {
 };
 
 static bool lists(const char *list, const char *word) {
-    Text rest = text_of(list);
-    for (Text item; text_next_field(&rest, " ", &item);)
-        if (text_equals_any_case(item, word)) return true;
+    Span rest = span_of(list);
+    for (Span item; span_next_field(&rest, " ", &item);)
+        if (span_equals_any_case(item, word)) return true;
     return false;
 }
 
@@ -87,7 +87,7 @@ const Format *format_by_name(const char *path) {
     return &formats[0];
 }
 
-const Format *format_by_content(Text head) {
+const Format *format_by_content(Span head) {
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (formats[i].matches && formats[i].matches(head)) return &formats[i];
     return &formats[0];

@@ -9,13 +9,13 @@ typedef struct {
     const char *description; /* With its article: "a CIF file". */
     const char *extensions;  /* Separated by blanks. */
     const char *names;       /* Whole file names, separated by blanks. */
-    bool (*matches)(Text head);
+    bool (*matches)(Span head);
     ReadResult (*read)(Lines *lines, Frame *frame, Failure *failure);
     void (*write)(FILE *stream, const Frame *frame, const gradyn_result *result);
 } Format;
 
 /* Both give extended XYZ where nothing points elsewhere. */
 const Format *format_by_name(const char *path);
-const Format *format_by_content(Text head);
+const Format *format_by_content(Span head);
 
 #endif

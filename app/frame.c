@@ -30,10 +30,11 @@ void frame_free(Frame *frame) {
 
 static bool reserve(Frame *frame, size_t capacity) {
     if (capacity <= frame->capacity) return true;
-    int32_t *numbers = reallocarray(frame->numbers, capacity, sizeof *numbers);
+    if (capacity > SIZE_MAX / (4 * sizeof(double))) return false;
+    int32_t *numbers = realloc(frame->numbers, capacity * sizeof *numbers);
     if (!numbers) return false;
     frame->numbers = numbers;
-    double *positions = reallocarray(frame->positions, capacity, 3 * sizeof *positions);
+    double *positions = realloc(frame->positions, capacity * 3 * sizeof *positions);
     if (!positions) return false;
     frame->positions = positions;
     frame->capacity = capacity;
@@ -47,20 +48,20 @@ bool frame_add_atom(Frame *frame, int32_t number, const double position[3]) {
     return true;
 }
 
-static size_t add_string(Frame *frame, Text text) {
+static size_t add_string(Frame *frame, Span text) {
     size_t offset = frame->strings.size;
     buffer_append(&frame->strings, text.start, text.size);
     buffer_append_byte(&frame->strings, '\0');
     return offset;
 }
 
-void frame_add_key(Frame *frame, Text name, Text entry) {
+void frame_add_key(Frame *frame, Span name, Span entry) {
     Key key = {.name = add_string(frame, name)};
     key.entry = add_string(frame, entry);
     if (!frame->strings.failed) buffer_append(&frame->keys, &key, sizeof key);
 }
 
-void frame_add_column(Frame *frame, Text name, char type, size_t width) {
+void frame_add_column(Frame *frame, Span name, char type, size_t width) {
     Column column = {.name = add_string(frame, name), .type = type, .width = width};
     if (!frame->strings.failed) buffer_append(&frame->columns, &column, sizeof column);
 }

@@ -5,7 +5,7 @@
 #include "buffer.h"
 #include "failure.h"
 #include "gradyn.h"
-#include "text.h"
+#include "span.h"
 
 /* A per-atom property other than the element and the position. */
 typedef struct {
@@ -43,8 +43,8 @@ void frame_free(Frame *frame);
 bool frame_add_atom(Frame *frame, int32_t number, const double position[3]);
 
 /* When these run out of memory, frame_is_whole becomes false. */
-void frame_add_key(Frame *frame, Text name, Text entry);
-void frame_add_column(Frame *frame, Text name, char type, size_t width);
+void frame_add_key(Frame *frame, Span name, Span entry);
+void frame_add_column(Frame *frame, Span name, char type, size_t width);
 bool frame_is_whole(const Frame *frame);
 
 Key *frame_keys(const Frame *frame, size_t *count);

@@ -10,7 +10,8 @@ ReadResult input_next(Input *input, Failure *failure) {
 /* The reader's complaint about a file in another format would mislead, so it is replaced. */
 static void explain_foreign(const Input *input, Failure *failure) {
     const Format *format = format_by_content(lines_head(&input->lines));
-    if (format->read && !input->frame.line) format = format_by_name(input->lines.name);
+    bool began_with_count = input->frame.line && input->lines.number > input->frame.line;
+    if (format->read && !began_with_count) format = format_by_name(input->lines.name);
     if (!format->read)
         failure_set(failure, STATUS_FAILED,
                     "%s, line 1: this looks like %s; only XYZ and extended XYZ are read", input->lines.name,

@@ -54,9 +54,9 @@ void json_real(Json *json, const char *key, double value) {
 void json_string(Json *json, const char *key, const char *value) {
     begin_value(json, key);
     fputc('"', json->stream);
-    for (Text rest = text_of(value); rest.size;) {
+    for (Span rest = span_of(value); rest.size;) {
         uint32_t code;
-        size_t size = text_decode(rest, &code);
+        size_t size = span_decode(rest, &code);
         if (!size || code < 0x20)
             fprintf(json->stream, "\\u%04" PRIx32, size ? code : 0xFFFD);
         else if (code == '"' || code == '\\')
@@ -64,7 +64,7 @@ void json_string(Json *json, const char *key, const char *value) {
         else
             fwrite(rest.start, 1, size, json->stream);
         size += !size;
-        rest = (Text){rest.start + size, rest.size - size};
+        rest = (Span){rest.start + size, rest.size - size};
     }
     fputc('"', json->stream);
 }

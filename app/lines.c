@@ -60,7 +60,7 @@ static bool take(Lines *lines, int unit) {
 
 static void append_character(Buffer *buffer, uint32_t code) {
     char bytes[4];
-    buffer_append(buffer, bytes, text_encode(code, bytes));
+    buffer_append(buffer, bytes, span_encode(code, bytes));
 }
 
 static void append_utf16(Lines *lines, int unit) {
@@ -110,12 +110,12 @@ static bool is_space(uint32_t code) {
 }
 
 /* A byte that is not UTF-8 is taken as Latin-1, so that what is written from it can be read again. */
-static void clean_up(Text rest, Buffer *clean) {
+static void clean_up(Span rest, Buffer *clean) {
     while (rest.size) {
         uint32_t code;
-        size_t size = text_decode(rest, &code);
+        size_t size = span_decode(rest, &code);
         if (!size) code = (unsigned char)rest.start[size++];
-        rest = (Text){rest.start + size, rest.size - size};
+        rest = (Span){rest.start + size, rest.size - size};
         if (code == 0xFEFF || code == 0x200B) continue;
         append_character(clean, is_space(code) ? ' ' : code == 0x2212 ? '-' : code);
     }
@@ -139,17 +139,17 @@ ReadResult lines_next(Lines *lines, Failure *failure) {
         lines->blank_lines_owed--;
     else
         ending = gather(lines, &plain);
-    lines->line = text_of("");
+    lines->line = span_of("");
     if (ending == NO_MORE && !lines->raw.size && !lines->error && !lines->raw.failed) return READ_END;
     lines->number++;
     lines->terminated = ending != NO_MORE;
     if (lines->error) return refuse(lines, failure, strerror(lines->error));
     if (ending == 0) return refuse(lines, failure, "a NUL byte: the file is damaged or is not text");
     if (lines->raw.size > LONGEST_LINE) return refuse(lines, failure, "the line is longer than 64 MB");
-    if (!plain) clean_up((Text){buffer_text(&lines->raw), lines->raw.size}, &lines->clean);
+    if (!plain) clean_up((Span){buffer_text(&lines->raw), lines->raw.size}, &lines->clean);
     if (lines->raw.failed || lines->clean.failed) return refuse(lines, failure, "out of memory");
     const Buffer *chosen = plain ? &lines->raw : &lines->clean;
-    lines->line = (Text){buffer_text(chosen), chosen->size};
+    lines->line = (Span){buffer_text(chosen), chosen->size};
     return READ_OK;
 }
 
@@ -161,7 +161,7 @@ bool lines_has_more_waiting(const Lines *lines) {
     return false;
 }
 
-Text lines_head(const Lines *lines) { return (Text){lines->head, lines->head_size}; }
+Span lines_head(const Lines *lines) { return (Span){lines->head, lines->head_size}; }
 
 bool lines_open(Lines *lines, const char *path, Failure *failure) {
     bool standard = strcmp(path, "-") == 0;

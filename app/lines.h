@@ -4,7 +4,7 @@
 
 #include "buffer.h"
 #include "failure.h"
-#include "text.h"
+#include "span.h"
 
 #include <sys/types.h>
 
@@ -15,7 +15,7 @@ typedef enum { ENCODING_UTF8, ENCODING_UTF16_LITTLE, ENCODING_UTF16_BIG } Encodi
 typedef struct {
     const char *name; /* For messages. */
     size_t number;    /* Of the current line, from 1. */
-    Text line;        /* Without its ending, but followed by a NUL. Valid until the next read. */
+    Span line;        /* Without its ending, but followed by a NUL. Valid until the next read. */
     bool terminated;  /* False if the file ends inside the current line. */
     bool is_regular;  /* A regular file can be rewound, and reading ahead in it never waits. */
 
@@ -44,7 +44,7 @@ void lines_hold(Lines *lines);
 bool lines_has_more_waiting(const Lines *lines);
 
 /* The first bytes that were read, by which a format can be told. */
-Text lines_head(const Lines *lines);
+Span lines_head(const Lines *lines);
 
 bool lines_rewind(Lines *lines, Failure *failure);
 

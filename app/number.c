@@ -9,10 +9,10 @@
 
 static bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
-bool number_parse_real(Text text, double *value) {
+bool number_parse_real(Span text, double *value) {
     char copy[400]; /* %f of the largest double fits. */
     /* strtod alone would take hexadecimal, nan(...) and leading blanks too. */
-    if (!text.size || text.size >= sizeof copy || text_has_any(text, "xX( \t")) return false;
+    if (!text.size || text.size >= sizeof copy || span_has_any(text, "xX( \t")) return false;
     for (size_t i = 0; i < text.size; i++)
         copy[i] = (char)(text.start[i] == 'd' || text.start[i] == 'D' ? 'e' : text.start[i]);
     copy[text.size] = '\0';
@@ -21,14 +21,14 @@ bool number_parse_real(Text text, double *value) {
     return end == copy + text.size;
 }
 
-bool number_is_integer(Text text) {
+bool number_is_integer(Span text) {
     size_t first = text.size && (text.start[0] == '+' || text.start[0] == '-');
     for (size_t i = first; i < text.size; i++)
         if (!is_digit(text.start[i])) return false;
     return text.size > first;
 }
 
-bool number_parse_count(Text text, uint64_t *value) {
+bool number_parse_count(Span text, uint64_t *value) {
     if (!number_is_integer(text) || text.start[0] == '-') return false;
     *value = 0;
     for (size_t i = text.start[0] == '+'; i < text.size; i++) {
@@ -38,10 +38,10 @@ bool number_parse_count(Text text, uint64_t *value) {
     return true;
 }
 
-bool number_parse_logical(Text text, bool *value) {
+bool number_parse_logical(Span text, bool *value) {
     static const char *const words[] = {"F", "T", "false", "true", ".false.", ".true.", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (!text_equals_any_case(text, words[i])) continue;
+        if (!span_equals_any_case(text, words[i])) continue;
         *value = i % 2;
         return true;
     }

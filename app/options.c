@@ -32,7 +32,7 @@ static bool parse_repeat(const char *text, void *field) {
     for (int axis = 0; axis < 3; axis++) {
         size_t size = strcspn(text, ",");
         uint64_t count;
-        if (!number_parse_count((Text){text, size}, &count) || count < 1 || count > INT32_MAX) return false;
+        if (!number_parse_count((Span){text, size}, &count) || count < 1 || count > INT32_MAX) return false;
         if (text[size] != (axis < 2 ? ',' : '\0')) return false;
         ((size_t *)field)[axis] = (size_t)count;
         text += size + 1;
@@ -43,12 +43,12 @@ static bool parse_repeat(const char *text, void *field) {
 /* Whether a device that is spelled right is there is for the library to say. */
 static bool parse_device(const char *text, void *field) {
     static const char *const kinds[] = {"cpu", "cuda", "hip", "opencl"};
-    Text kind = {text, strcspn(text, ":")};
+    Span kind = {text, strcspn(text, ":")};
     uint64_t index;
     *(const char **)field = text;
-    if (text[kind.size] && !number_parse_count(text_of(text + kind.size + 1), &index)) return false;
+    if (text[kind.size] && !number_parse_count(span_of(text + kind.size + 1), &index)) return false;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (text_equals(kind, kinds[i])) return true;
+        if (span_equals(kind, kinds[i])) return true;
     return false;
 }
 
@@ -64,7 +64,7 @@ static bool parse_precision(const char *text, void *field) {
 
 static bool parse_threads(const char *text, void *field) {
     uint64_t count;
-    if (!number_parse_count(text_of(text), &count) || count < 1 || count > MOST_THREADS) return false;
+    if (!number_parse_count(span_of(text), &count) || count < 1 || count > MOST_THREADS) return false;
     *(int *)field = (int)count;
     return true;
 }
@@ -93,34 +93,34 @@ static const Flag flags[FLAG_COUNT] = {
 };
 
 /* Splits --name=value, -xvalue or -x=value. `value` is NULL if none is attached. */
-static FlagId find_flag(const char *argument, Text *spelling, const char **value) {
+static FlagId find_flag(const char *argument, Span *spelling, const char **value) {
     bool is_long = argument[1] == '-';
-    *spelling = (Text){argument, is_long ? strcspn(argument, "=") : 2};
+    *spelling = (Span){argument, is_long ? strcspn(argument, "=") : 2};
     const char *rest = argument + spelling->size;
     *value = *rest ? rest + (*rest == '=') : NULL;
-    Text name = {argument + 2, spelling->size - 2};
+    Span name = {argument + 2, spelling->size - 2};
     for (FlagId id = 0; id < FLAG_COUNT; id++) {
-        if (is_long ? text_equals(name, flags[id].name) : flags[id].letter == argument[1]) return id;
+        if (is_long ? span_equals(name, flags[id].name) : flags[id].letter == argument[1]) return id;
     }
     return FLAG_COUNT;
 }
 
 /* Parses the flag at *at, and moves on to its value if that is the next argument. */
 static bool parse_flag(int count, char *const *arguments, int *at, Options *options, Failure *failure) {
-    Text spelling;
+    Span spelling;
     const char *value;
     FlagId id = find_flag(arguments[*at], &spelling, &value);
     if (id == FLAG_COUNT) return FAIL_USAGE(failure, "unknown flag '%s'", arguments[*at]);
     const Flag *flag = &flags[id];
-    if (!flag->placeholder && value) return FAIL_USAGE(failure, "%.*s takes no value", TEXT_SHOWN(spelling));
+    if (!flag->placeholder && value) return FAIL_USAGE(failure, "%.*s takes no value", SPAN_SHOWN(spelling));
     if (flag->placeholder && !value) {
         /* `-o --json` is a forgotten value, not a file name. */
         if (*at + 1 == count || strncmp(arguments[*at + 1], "--", 2) == 0)
-            return FAIL_USAGE(failure, "%.*s needs %s", TEXT_SHOWN(spelling), flag->expects);
+            return FAIL_USAGE(failure, "%.*s needs %s", SPAN_SHOWN(spelling), flag->expects);
         value = arguments[++*at];
     }
     if (!flag->parse(value, (char *)options + flag->field))
-        return FAIL_USAGE(failure, "%.*s needs %s, not '%s'", TEXT_SHOWN(spelling), flag->expects, value);
+        return FAIL_USAGE(failure, "%.*s needs %s, not '%s'", SPAN_SHOWN(spelling), flag->expects, value);
     options->given |= FLAG_BIT(id);
     return true;
 }

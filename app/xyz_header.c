@@ -24,12 +24,12 @@ static const struct {
 
 enum { WIDEST_PROPERTY = 1000000 };
 
-static bool parse_lattice(Text value, Frame *frame, Failure *failure) {
+static bool parse_lattice(Span value, Frame *frame, Failure *failure) {
     size_t count = 0;
-    for (Text item; text_next_field(&value, XYZ_ARRAY_SEPARATORS, &item); count++) {
+    for (Span item; span_next_field(&value, XYZ_ARRAY_SEPARATORS, &item); count++) {
         double number;
         if (!number_parse_real(item, &number) || !isfinite(number))
-            return FAIL(failure, "Lattice holds '%.*s', which is not a finite number", TEXT_SHOWN(item));
+            return FAIL(failure, "Lattice holds '%.*s', which is not a finite number", SPAN_SHOWN(item));
         if (count < 9) frame->cell[count / 3][count % 3] = number;
     }
     if (count == 9) return true;
@@ -37,19 +37,19 @@ static bool parse_lattice(Text value, Frame *frame, Failure *failure) {
                 count);
 }
 
-static bool parse_pbc(Text value, Frame *frame, Failure *failure) {
+static bool parse_pbc(Span value, Frame *frame, Failure *failure) {
     size_t count = 0;
-    for (Text item; text_next_field(&value, XYZ_ARRAY_SEPARATORS, &item); count++) {
+    for (Span item; span_next_field(&value, XYZ_ARRAY_SEPARATORS, &item); count++) {
         bool flag;
         if (!number_parse_logical(item, &flag))
-            return FAIL(failure, "pbc holds '%.*s', which is not T or F", TEXT_SHOWN(item));
+            return FAIL(failure, "pbc holds '%.*s', which is not T or F", SPAN_SHOWN(item));
         for (size_t axis = count; axis < 3; axis++) frame->periodic[axis] = flag;
     }
     if (count == 1 || count == 3) return true;
     return FAIL(failure, "pbc needs 3 values, as in pbc=\"T T F\", but has %zu", count);
 }
 
-static void add_property(Frame *frame, Layout *layout, Role role, Text name, char type, size_t width) {
+static void add_property(Frame *frame, Layout *layout, Role role, Span name, char type, size_t width) {
     size_t at = layout->count++;
     layout->properties[at].role = role;
     layout->properties[at].type = type;
@@ -61,30 +61,30 @@ static void add_property(Frame *frame, Layout *layout, Role role, Text name, cha
 }
 
 typedef struct {
-    Text name;
+    Span name;
     Role role;
     char type;
     size_t width;
 } Declaration;
 
-static bool parse_declaration(Text *rest, Declaration *declaration, Failure *failure) {
-    Text name = declaration->name, type, width;
+static bool parse_declaration(Span *rest, Declaration *declaration, Failure *failure) {
+    Span name = declaration->name, type, width;
     uint64_t count;
-    if (!text_next_field(rest, ":", &type) || !text_next_field(rest, ":", &width) || type.size != 1 ||
-        !text_has_any(type, "RILSrils") || !number_parse_count(width, &count) || count < 1 ||
-        count > WIDEST_PROPERTY || text_has_any(name, " \t\"'[]{}\\"))
+    if (!span_next_field(rest, ":", &type) || !span_next_field(rest, ":", &width) || type.size != 1 ||
+        !span_has_any(type, "RILSrils") || !number_parse_count(width, &count) || count < 1 ||
+        count > WIDEST_PROPERTY || span_has_any(name, " \t\"'[]{}\\"))
         return FAIL(failure,
                     "Properties is malformed at '%.*s'; each is NAME:TYPE:COUNT, with TYPE R, I, L or S",
-                    TEXT_SHOWN(name));
+                    SPAN_SHOWN(name));
     declaration->type = (char)toupper((unsigned char)type.start[0]);
     declaration->width = (size_t)count;
     declaration->role = ROLE_OTHER;
     for (size_t i = 0; i < COUNT_OF(known_properties); i++) {
-        if (!text_equals_any_case(name, known_properties[i].name)) continue;
+        if (!span_equals_any_case(name, known_properties[i].name)) continue;
         size_t wanted = known_properties[i].role == ROLE_POSITION ? 3 : 1;
         if (declaration->type == known_properties[i].type && count == wanted)
             declaration->role = known_properties[i].role;
-        else if (text_equals(name, known_properties[i].name))
+        else if (span_equals(name, known_properties[i].name))
             return FAIL(failure, "Properties must declare %s as %c:%zu", known_properties[i].name,
                         known_properties[i].type, wanted);
     }
@@ -102,42 +102,42 @@ static bool repeats(const Declaration *declarations, size_t last) {
     return false;
 }
 
-static bool parse_properties(Text value, Frame *frame, Layout *layout, Failure *failure) {
+static bool parse_properties(Span value, Frame *frame, Layout *layout, Failure *failure) {
     Declaration declarations[XYZ_MOST_PROPERTIES];
     bool has[ROLE_COUNT] = {0}, has_label = false;
     size_t count = 0;
-    value = text_trim(xyz_keys_unquote(value));
-    for (Text name; text_next_field(&value, ":", &name); count++) {
+    value = span_trim(xyz_keys_unquote(value));
+    for (Span name; span_next_field(&value, ":", &name); count++) {
         if (count == XYZ_MOST_PROPERTIES)
             return FAIL(failure, "Properties declares more than %d properties", XYZ_MOST_PROPERTIES);
         declarations[count].name = name;
         if (!parse_declaration(&value, &declarations[count], failure)) return false;
         if (repeats(declarations, count))
             return FAIL(failure, "Properties declares '%.*s' twice, perhaps under two names",
-                        TEXT_SHOWN(name));
+                        SPAN_SHOWN(name));
         has[declarations[count].role] = true;
-        has_label |= text_equals(name, "label");
+        has_label |= span_equals(name, "label");
     }
     if (!has[ROLE_POSITION]) return FAIL(failure, "Properties has no positions; they are pos:R:3");
     if (!has[ROLE_SPECIES] && !has[ROLE_NUMBER])
         return FAIL(failure, "Properties names no elements; they are species:S:1 or Z:I:1");
     for (size_t i = 0; i < count; i++) {
         Declaration *declaration = &declarations[i];
-        Text kept = declaration->name;
-        if (declaration->role == ROLE_SPECIES) kept = text_of(has_label ? "species_label" : "label");
+        Span kept = declaration->name;
+        if (declaration->role == ROLE_SPECIES) kept = span_of(has_label ? "species_label" : "label");
         if (declaration->role == ROLE_POSITION || (declaration->role == ROLE_NUMBER && !has[ROLE_SPECIES]))
-            kept = text_of("");
+            kept = span_of("");
         add_property(frame, layout, declaration->role, kept, declaration->type, declaration->width);
     }
     return true;
 }
 
 void xyz_header_add_extra(Frame *frame, Layout *layout, size_t width) {
-    add_property(frame, layout, ROLE_OTHER, text_of("extra"), 'R', width);
+    add_property(frame, layout, ROLE_OTHER, span_of("extra"), 'R', width);
 }
 
 /* Whether the entry after this one is a lone number or logical, as when an array's quotes are missing. */
-static bool spills_over(Text rest) {
+static bool spills_over(Span rest) {
     Entry next;
     double number;
     bool flag;
@@ -146,15 +146,15 @@ static bool spills_over(Text rest) {
 }
 
 /* In another letter case a name is special only if its value has the right shape: lattice=fcc is a note. */
-static bool is_special(const Entry *entry, Text rest, SpecialKey key) {
-    Text name = xyz_keys_unquote(entry->name), items = entry->value, item;
-    if (!entry->has_value || !text_equals_any_case(name, special_names[key])) return false;
-    if (text_equals(name, special_names[key]) || key == KEY_PBC) return true;
-    if (key == KEY_PROPERTIES) return text_has_any(entry->value, ":");
-    text_next_field(&items, XYZ_ARRAY_SEPARATORS, &item);
+static bool is_special(const Entry *entry, Span rest, SpecialKey key) {
+    Span name = xyz_keys_unquote(entry->name), items = entry->value, item;
+    if (!entry->has_value || !span_equals_any_case(name, special_names[key])) return false;
+    if (span_equals(name, special_names[key]) || key == KEY_PBC) return true;
+    if (key == KEY_PROPERTIES) return span_has_any(entry->value, ":");
+    span_next_field(&items, XYZ_ARRAY_SEPARATORS, &item);
     double number;
     return number_parse_real(item, &number) &&
-           (text_next_field(&items, XYZ_ARRAY_SEPARATORS, &item) || spills_over(rest));
+           (span_next_field(&items, XYZ_ARRAY_SEPARATORS, &item) || spills_over(rest));
 }
 
 typedef struct {
@@ -164,7 +164,7 @@ typedef struct {
     bool unclosed;
 } Survey;
 
-static bool survey_line(Text rest, Survey *survey, Failure *failure) {
+static bool survey_line(Span rest, Survey *survey, Failure *failure) {
     *survey = (Survey){0};
     for (Entry entry; xyz_keys_next(&rest, &entry);) {
         survey->unclosed |= entry.unclosed;
@@ -172,7 +172,7 @@ static bool survey_line(Text rest, Survey *survey, Failure *failure) {
         for (SpecialKey key = 0; key < KEY_COUNT; key++) {
             if (!is_special(&entry, rest, key)) continue;
             if (survey->special[key].has_value) return FAIL(failure, "%s is given twice", special_names[key]);
-            if (!text_has_any(entry.value, "\"'[{") && key != KEY_PROPERTIES && spills_over(rest))
+            if (!span_has_any(entry.value, "\"'[{") && key != KEY_PROPERTIES && spills_over(rest))
                 return FAIL(failure, "the values of %s must be in straight quotes", special_names[key]);
             survey->special[key] = entry;
             survey->extended = true;
@@ -202,20 +202,20 @@ static bool was_consumed(const Survey *survey, const Entry *entry) {
     return false;
 }
 
-static bool keep_rest(Text rest, const Survey *survey, Frame *frame) {
+static bool keep_rest(Span rest, const Survey *survey, Frame *frame) {
     Buffer text = {0};
     bool failed = false;
     if (survey->free_text && !survey->extended) {
         buffer_append_text(&text, "comment=");
-        xyz_keys_append_quoted(&text, text_trim(rest));
-        frame_add_key(frame, text_of("comment"), (Text){text.bytes, text.size});
+        xyz_keys_append_quoted(&text, span_trim(rest));
+        frame_add_key(frame, span_of("comment"), (Span){text.bytes, text.size});
         failed = text.failed;
     } else {
         for (Entry entry; xyz_keys_next(&rest, &entry);) {
             if (was_consumed(survey, &entry)) continue;
             buffer_clear(&text);
             xyz_keys_append_entry(&text, &entry);
-            frame_add_key(frame, xyz_keys_unquote(entry.name), (Text){text.bytes, text.size});
+            frame_add_key(frame, xyz_keys_unquote(entry.name), (Span){text.bytes, text.size});
             failed |= text.failed;
         }
     }
@@ -234,7 +234,7 @@ static bool parse_cell(const Survey *survey, Frame *frame, Failure *failure) {
     return true;
 }
 
-bool xyz_header_parse(Text line, Frame *frame, Layout *layout, Failure *failure) {
+bool xyz_header_parse(Span line, Frame *frame, Layout *layout, Failure *failure) {
     Survey survey;
     if (!survey_line(line, &survey, failure)) return false;
     for (SpecialKey key = KEY_LATTICE; key <= KEY_PBC; key++)
@@ -246,8 +246,8 @@ bool xyz_header_parse(Text line, Frame *frame, Layout *layout, Failure *failure)
     const Entry *properties = &survey.special[KEY_PROPERTIES];
     layout->count = layout->fields = 0;
     layout->declared = properties->has_value;
-    layout->from_lammps = text_starts_with(text_trim(line), "Atoms. Timestep");
-    Text declared = layout->declared ? properties->value : text_of("species:S:1:pos:R:3");
+    layout->from_lammps = span_starts_with(span_trim(line), "Atoms. Timestep");
+    Span declared = layout->declared ? properties->value : span_of("species:S:1:pos:R:3");
     if (!parse_properties(declared, frame, layout, failure)) return false;
     return (keep_rest(line, &survey, frame) && frame_is_whole(frame)) || FAIL(failure, "out of memory");
 }

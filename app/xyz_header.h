@@ -25,7 +25,7 @@ typedef struct {
 
 /* Sets the cell, periodicity, keys and columns of a cleared frame. `line` is followed by a NUL.
  * A failure gives the cause alone, without file or line. */
-bool xyz_header_parse(Text line, Frame *frame, Layout *layout, Failure *failure);
+bool xyz_header_parse(Span line, Frame *frame, Layout *layout, Failure *failure);
 
 /* Adds the undeclared fields that follow the position in a plain file, as one column of reals. */
 void xyz_header_add_extra(Frame *frame, Layout *layout, size_t width);

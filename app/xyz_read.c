@@ -29,17 +29,17 @@ typedef struct {
 } Atom;
 
 /* Fields are separated by blanks; one in double quotes may hold blanks. */
-static bool next_field(Text *rest, Text *field) {
+static bool next_field(Span *rest, Span *field) {
     const char *end = rest->start + rest->size;
-    if (!text_next_field(rest, " \t", field)) return false;
+    if (!span_next_field(rest, " \t", field)) return false;
     if (field->start[0] != '"') return true;
     for (const char *at = field->start + 1; at < end; at++) {
         if (*at == '\\') {
             at += at + 1 < end;
         } else if (*at == '"') {
             if (at + 1 < end && !isblank((unsigned char)at[1])) break;
-            *field = text_between(field->start, at + 1);
-            *rest = text_between(at + 1, end);
+            *field = span_between(field->start, at + 1);
+            *rest = span_between(at + 1, end);
             break;
         }
     }
@@ -47,14 +47,14 @@ static bool next_field(Text *rest, Text *field) {
 }
 
 /* A # or ! starts a remark only after the fields that are needed, since a string column may hold one. */
-static size_t count_fields(Text rest, size_t needed) {
+static size_t count_fields(Span rest, size_t needed) {
     size_t count = 0;
-    for (Text field; next_field(&rest, &field); count++)
+    for (Span field; next_field(&rest, &field); count++)
         if (count >= needed && (field.start[0] == '#' || field.start[0] == '!')) break;
     return count;
 }
 
-static int32_t element_of_symbol(Text text) {
+static int32_t element_of_symbol(Span text) {
     char symbol[3] = {0};
     if (text.size > 2) return 0;
     memcpy(symbol, text.start, text.size);
@@ -62,19 +62,19 @@ static int32_t element_of_symbol(Text text) {
 }
 
 /* Si2 and O_1 name their elements. CA1 does not: it is carbon in a protein and calcium in a crystal. */
-static int32_t element_of_label(Text text) {
+static int32_t element_of_label(Span text) {
     size_t letters = 0;
     while (letters < text.size && isalpha((unsigned char)text.start[letters])) letters++;
-    Text symbol = {text.start, letters};
+    Span symbol = {text.start, letters};
     int32_t number = element_of_symbol(symbol);
-    if (!number || !text_equals(symbol, gradyn_element_symbol(number))) return 0;
+    if (!number || !span_equals(symbol, gradyn_element_symbol(number))) return 0;
     for (size_t i = letters; i < text.size; i++)
         if (!isdigit((unsigned char)text.start[i]) && text.start[i] != '_') return 0;
     return number;
 }
 
-static bool parse_element(Parser *parser, Text field, Role role, Atom *atom) {
-    Text text = xyz_keys_unquote(field);
+static bool parse_element(Parser *parser, Span field, Role role, Atom *atom) {
+    Span text = xyz_keys_unquote(field);
     uint64_t count;
     int32_t number = 0;
     if (number_parse_count(text, &count)) {
@@ -82,7 +82,7 @@ static bool parse_element(Parser *parser, Text field, Role role, Atom *atom) {
             return FAIL(
                 parser->failure,
                 "'%.*s' is a LAMMPS atom type, not an element; write the dump with `dump_modify element`",
-                TEXT_SHOWN(field));
+                SPAN_SHOWN(field));
         number = count <= INT32_MAX && gradyn_element_symbol((int32_t)count) ? (int32_t)count : 0;
     } else if (role == ROLE_SPECIES) {
         number = element_of_symbol(text);
@@ -91,7 +91,7 @@ static bool parse_element(Parser *parser, Text field, Role role, Atom *atom) {
     }
     if (!number)
         return FAIL(parser->failure, "unknown element '%.*s'; it must be %san atomic number from 1 to 118",
-                    TEXT_SHOWN(field), role == ROLE_SPECIES ? "a symbol or " : "");
+                    SPAN_SHOWN(field), role == ROLE_SPECIES ? "a symbol or " : "");
     if (atom->number && atom->number != number)
         return FAIL(parser->failure, "the species and Z columns disagree: %s and %s",
                     gradyn_element_symbol(atom->number), gradyn_element_symbol(number));
@@ -99,24 +99,24 @@ static bool parse_element(Parser *parser, Text field, Role role, Atom *atom) {
     return true;
 }
 
-static const char *number_advice(Text field) {
-    if (text_has_any(field, ",;")) return "; use a decimal point, and blanks between the columns";
-    if (text_has_any(field, "*")) return "; it overflowed its field when the file was written";
+static const char *number_advice(Span field) {
+    if (span_has_any(field, ",;")) return "; use a decimal point, and blanks between the columns";
+    if (span_has_any(field, "*")) return "; it overflowed its field when the file was written";
     return "";
 }
 
-static bool parse_coordinate(Parser *parser, Text field, size_t axis, Atom *atom) {
+static bool parse_coordinate(Parser *parser, Span field, size_t axis, Atom *atom) {
     if (!number_parse_real(field, &atom->position[axis]))
         return FAIL(parser->failure, "the %c coordinate '%.*s' is not a number%s", "xyz"[axis],
-                    TEXT_SHOWN(field), number_advice(field));
+                    SPAN_SHOWN(field), number_advice(field));
     if (!isfinite(atom->position[axis]))
         return FAIL(parser->failure, "the %c coordinate '%.*s' is not finite", "xyz"[axis],
-                    TEXT_SHOWN(field));
+                    SPAN_SHOWN(field));
     return true;
 }
 
 /* Checks a field against its column's type and stores it in a spelling that other programs read. */
-static bool keep_field(Parser *parser, Text field, size_t index) {
+static bool keep_field(Parser *parser, Span field, size_t index) {
     Buffer *fields = &parser->frame->fields;
     size_t count;
     Column *column = frame_columns(parser->frame, &count) + index;
@@ -128,11 +128,11 @@ static bool keep_field(Parser *parser, Text field, size_t index) {
     if (column->type == 'I' && !number_is_integer(field)) wanted = "an integer";
     if (column->type == 'L' && !number_parse_logical(field, &logical)) wanted = "T or F";
     if (wanted)
-        return FAIL(parser->failure, "'%.*s' in the column '%.60s' is not %s%s", TEXT_SHOWN(field),
+        return FAIL(parser->failure, "'%.*s' in the column '%.60s' is not %s%s", SPAN_SHOWN(field),
                     frame_string(parser->frame, column->name), wanted, number_advice(field));
     char text[NUMBER_SIZE];
-    if (column->type == 'L') field = text_of(logical ? "T" : "F");
-    if (is_real && text_has_any(field, "dD")) field = text_of(number_format(real, text));
+    if (column->type == 'L') field = span_of(logical ? "T" : "F");
+    if (is_real && span_has_any(field, "dD")) field = span_of(number_format(real, text));
     buffer_append(fields, field.start, field.size);
     buffer_append_byte(fields, '\0');
     return true;
@@ -140,7 +140,7 @@ static bool keep_field(Parser *parser, Text field, size_t index) {
 
 /* A file cut inside its last number still parses. It shows only where all other reals are padded to one
  * width, so that is tracked. */
-static void note_digits(Parser *parser, Text field, char type) {
+static void note_digits(Parser *parser, Span field, char type) {
     parser->digits.last_is_short = false;
     if (type != 'R') return;
     const char *end = field.start + field.size, *point = memchr(field.start, '.', field.size);
@@ -154,17 +154,17 @@ static void note_digits(Parser *parser, Text field, char type) {
 
 /* GAMESS writes `C 6.0 x y z` and Gaussian `C 0 x y z`, which would pass for a position and one more column.
  */
-static bool looks_shifted(Text line, const Atom *atom) {
-    Text fields[5];
+static bool looks_shifted(Span line, const Atom *atom) {
+    Span fields[5];
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         double number;
         if (!next_field(&line, &fields[i])) return false;
-        if (i >= 2 && (!text_has_any(fields[i], ".") || !number_parse_real(fields[i], &number))) return false;
+        if (i >= 2 && (!span_has_any(fields[i], ".") || !number_parse_real(fields[i], &number))) return false;
     }
     return number_is_integer(fields[1]) || atom->position[0] == atom->number;
 }
 
-static bool check_width(Parser *parser, Text line) {
+static bool check_width(Parser *parser, Span line) {
     Layout *layout = &parser->layout;
     size_t count = count_fields(line, layout->fields);
     if (!layout->declared && !parser->frame->atoms && count > layout->fields)
@@ -175,21 +175,21 @@ static bool check_width(Parser *parser, Text line) {
                          : parser->frame->atoms ? "the frame's first atom has"
                                                 : "an element and x, y, z make";
     const char *advice = "";
-    if (text_has_any(line, ",;|"))
+    if (span_has_any(line, ",;|"))
         advice = "; separate the columns with blanks";
     else if (count < layout->fields && !parser->lines->terminated)
         advice = "; the file is truncated";
     else if (count == 1 && number_is_integer(line))
         advice = "; this looks like the next frame, so this one is truncated or its count is too large";
-    return FAIL(parser->failure, "'%.*s' has %zu column%s, but %s %zu%s", TEXT_SHOWN(line), count,
+    return FAIL(parser->failure, "'%.*s' has %zu column%s, but %s %zu%s", SPAN_SHOWN(line), count,
                 count == 1 ? "" : "s", source, layout->fields, advice);
 }
 
-static bool parse_atom(Parser *parser, Text line) {
+static bool parse_atom(Parser *parser, Span line) {
     if (!check_width(parser, line)) return false;
     const Layout *layout = &parser->layout;
     Atom atom = {0};
-    Text rest = line, field;
+    Span rest = line, field;
     for (size_t i = 0; i < layout->count; i++) {
         Role role = layout->properties[i].role;
         for (size_t j = 0; j < layout->properties[i].width && next_field(&rest, &field); j++) {
@@ -215,51 +215,72 @@ static bool locate(Parser *parser, size_t line) {
 }
 
 /* Skips blank lines, and between frames also remarks. */
-static ReadResult next_content(Parser *parser, bool between_frames, Text *line) {
+static ReadResult next_content(Parser *parser, bool between_frames, Span *line) {
     for (;;) {
         ReadResult result = lines_next(parser->lines, parser->failure);
         if (result != READ_OK) return result;
-        *line = text_trim(parser->lines->line);
+        *line = span_trim(parser->lines->line);
         if (line->size && !(between_frames && line->start[0] == '#')) return READ_OK;
     }
 }
 
-static bool is_count(Text line, uint64_t *count) {
-    Text field;
+static bool is_count(Span line, uint64_t *count) {
+    Span field;
     return count_fields(line, 1) == 1 && next_field(&line, &field) && number_parse_count(field, count);
 }
 
-static bool looks_like_atom(Text line) {
+static bool looks_like_atom(Span line) {
     size_t numbers = 0;
     double number;
-    for (Text field; next_field(&line, &field);) numbers += number_parse_real(field, &number);
+    for (Span field; next_field(&line, &field);) numbers += number_parse_real(field, &number);
     return numbers >= 3;
 }
 
-static bool parse_count(Parser *parser, Text line, uint64_t *count) {
+static bool parse_count(Parser *parser, Span line, uint64_t *count) {
     if (!is_count(line, count))
         return FAIL(parser->failure, "expected the number of atoms alone on the line, but found '%.*s'",
-                    TEXT_SHOWN(line));
+                    SPAN_SHOWN(line));
     if (*count == 0) return FAIL(parser->failure, "the frame has no atoms");
     if (*count > INT32_MAX)
-        return FAIL(parser->failure, "the atom count %.*s is above the limit of %d", TEXT_SHOWN(line),
+        return FAIL(parser->failure, "the atom count %.*s is above the limit of %d", SPAN_SHOWN(line),
                     INT32_MAX);
     return true;
+}
+
+/* A blank line is an empty comment, unless the next line has keys and is not an atom. */
+static ReadResult next_comment(Parser *parser, Span *comment) {
+    ReadResult result = lines_next(parser->lines, parser->failure);
+    *comment = parser->lines->line;
+    if (result != READ_OK || span_trim(*comment).size) return result;
+    Span line, fields, first, second;
+    double number;
+    result = next_content(parser, false, &line);
+    if (result != READ_OK) return result;
+    fields = line;
+    bool is_atom = next_field(&fields, &first) && next_field(&fields, &second) && !span_has_any(first, "=") &&
+                   number_parse_real(second, &number);
+    *comment = parser->lines->line;
+    if (is_atom || !span_has_any(line, "=")) {
+        lines_hold(parser->lines);
+        *comment = span_of("");
+    }
+    return READ_OK;
 }
 
 /* Memory grows with the lines that are there, never with the count that is claimed. */
 static bool read_body(Parser *parser, size_t count) {
     Lines *lines = parser->lines;
     Frame *frame = parser->frame;
-    ReadResult result = lines_next(lines, parser->failure);
+    Span comment;
+    ReadResult result = next_comment(parser, &comment);
     bool comment_is_atom = false;
     if (result == READ_OK) {
-        if (!xyz_header_parse(lines->line, frame, &parser->layout, parser->failure))
+        if (!xyz_header_parse(comment, frame, &parser->layout, parser->failure))
             return locate(parser, lines->number);
-        comment_is_atom = !text_has_any(lines->line, "=") && looks_like_atom(lines->line);
+        comment_is_atom = !span_has_any(comment, "=") && looks_like_atom(comment);
     }
     while (result == READ_OK && frame->atoms < count) {
-        Text line;
+        Span line;
         result = next_content(parser, false, &line);
         if (result == READ_OK && !parse_atom(parser, line)) return locate(parser, lines->number);
     }
@@ -275,12 +296,12 @@ static bool read_body(Parser *parser, size_t count) {
  * waiting for this frame's result; there the surplus fails as the next frame. */
 static bool check_sequel(Parser *parser) {
     if (!parser->lines->is_regular && !lines_has_more_waiting(parser->lines)) return true;
-    Text line;
+    Span line;
     ReadResult result = next_content(parser, true, &line);
     if (result != READ_OK) return result == READ_END;
     lines_hold(parser->lines);
     if (!looks_like_atom(line) || count_fields(line, 1) == 1) return true;
-    if (text_starts_with(line, "VEC"))
+    if (span_starts_with(line, "VEC"))
         failure_set(parser->failure, STATUS_FAILED,
                     "VEC lines are not read; give the cell as Lattice=\"...\"");
     else
@@ -309,7 +330,7 @@ static bool finish_frame(Parser *parser) {
 
 ReadResult xyz_read(Lines *lines, Frame *frame, Failure *failure) {
     Parser parser = {.lines = lines, .frame = frame, .failure = failure};
-    Text line;
+    Span line;
     ReadResult result = next_content(&parser, true, &line);
     if (result != READ_OK) return result;
     frame_clear(frame);

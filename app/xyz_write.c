@@ -11,7 +11,7 @@ static const char *const result_names[] = {"energy", "free_energy", "energies", 
 
 static bool is_written(const Frame *frame, size_t name, const gradyn_result *result) {
     for (size_t i = 0; result && i < COUNT_OF(result_names); i++)
-        if (text_equals_any_case(text_of(frame_string(frame, name)), result_names[i])) return false;
+        if (span_equals_any_case(span_of(frame_string(frame, name)), result_names[i])) return false;
     return true;
 }
 

@@ -1,6 +1,6 @@
 /* Works on pieces of UTF-8 text without copying them. */
-#ifndef APP_TEXT_H
-#define APP_TEXT_H
+#ifndef APP_SPAN_H
+#define APP_SPAN_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,28 +12,28 @@
 typedef struct {
     const char *start;
     size_t size;
-} Text;
+} Span;
 
 /* The arguments of "%.*s" that quote input in a message, cut to a readable length. */
-#define TEXT_SHOWN(text) (int)((text).size < 60 ? (text).size : 60), (text).start
+#define SPAN_SHOWN(text) (int)((text).size < 60 ? (text).size : 60), (text).start
 
-Text text_of(const char *string);
-Text text_between(const char *start, const char *end);
-Text text_trim(Text text);
-bool text_equals(Text text, const char *word);
-bool text_equals_any_case(Text text, const char *word);
-bool text_starts_with(Text text, const char *prefix);
-bool text_has_any(Text text, const char *characters);
+Span span_of(const char *string);
+Span span_between(const char *start, const char *end);
+Span span_trim(Span text);
+bool span_equals(Span text, const char *word);
+bool span_equals_any_case(Span text, const char *word);
+bool span_starts_with(Span text, const char *prefix);
+bool span_has_any(Span text, const char *characters);
 
 /* Takes the next run of characters that are not `separators` off `rest`. False if none is left. */
-bool text_next_field(Text *rest, const char *separators, Text *field);
+bool span_next_field(Span *rest, const char *separators, Span *field);
 
 /* The length of the valid UTF-8 sequence that `text` begins with, or 0. `text` is not empty. */
-size_t text_decode(Text text, uint32_t *code);
+size_t span_decode(Span text, uint32_t *code);
 /* Writes one character as UTF-8 and returns its length. */
-size_t text_encode(uint32_t code, char bytes[4]);
+size_t span_encode(uint32_t code, char bytes[4]);
 
 /* Prints at most `limit` characters, with ? for those that would upset a terminal; returns how many. */
-size_t text_print_safely(FILE *stream, const char *string, size_t limit);
+size_t span_print_safely(FILE *stream, const char *string, size_t limit);
 
 #endif

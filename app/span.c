@@ -1,12 +1,12 @@
 /* Compares, splits and decodes pieces of text. */
-#include "text.h"
+#include "span.h"
 
 #include <string.h>
 #include <strings.h>
 
-Text text_of(const char *string) { return (Text){string, strlen(string)}; }
+Span span_of(const char *string) { return (Span){string, strlen(string)}; }
 
-Text text_between(const char *start, const char *end) { return (Text){start, (size_t)(end - start)}; }
+Span span_between(const char *start, const char *end) { return (Span){start, (size_t)(end - start)}; }
 
 static bool is_one_of(char character, const char *characters) {
     for (; *characters; characters++)
@@ -14,42 +14,42 @@ static bool is_one_of(char character, const char *characters) {
     return false;
 }
 
-Text text_trim(Text text) {
+Span span_trim(Span text) {
     while (text.size && is_one_of(text.start[0], " \t")) text.start++, text.size--;
     while (text.size && is_one_of(text.start[text.size - 1], " \t")) text.size--;
     return text;
 }
 
-bool text_equals(Text text, const char *word) {
-    return text.size == strlen(word) && text_starts_with(text, word);
+bool span_equals(Span text, const char *word) {
+    return text.size == strlen(word) && span_starts_with(text, word);
 }
 
-bool text_equals_any_case(Text text, const char *word) {
+bool span_equals_any_case(Span text, const char *word) {
     return text.size == strlen(word) && (!text.size || strncasecmp(text.start, word, text.size) == 0);
 }
 
-bool text_starts_with(Text text, const char *prefix) {
+bool span_starts_with(Span text, const char *prefix) {
     size_t size = strlen(prefix);
     return text.size >= size && (!size || memcmp(text.start, prefix, size) == 0);
 }
 
-bool text_has_any(Text text, const char *characters) {
+bool span_has_any(Span text, const char *characters) {
     for (size_t i = 0; i < text.size; i++)
         if (is_one_of(text.start[i], characters)) return true;
     return false;
 }
 
-bool text_next_field(Text *rest, const char *separators, Text *field) {
+bool span_next_field(Span *rest, const char *separators, Span *field) {
     size_t start = 0;
     while (start < rest->size && is_one_of(rest->start[start], separators)) start++;
     size_t end = start;
     while (end < rest->size && !is_one_of(rest->start[end], separators)) end++;
-    *field = (Text){rest->start + start, end - start};
-    *rest = (Text){rest->start + end, rest->size - end};
+    *field = (Span){rest->start + start, end - start};
+    *rest = (Span){rest->start + end, rest->size - end};
     return end > start;
 }
 
-size_t text_decode(Text text, uint32_t *code) {
+size_t span_decode(Span text, uint32_t *code) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text.start;
     *code = bytes[0];
@@ -66,7 +66,7 @@ size_t text_decode(Text text, uint32_t *code) {
     return size;
 }
 
-size_t text_encode(uint32_t code, char bytes[4]) {
+size_t span_encode(uint32_t code, char bytes[4]) {
     static const uint32_t marks[] = {0, 0, 0xC0, 0xE0, 0xF0};
     size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
     for (size_t i = size - 1; i > 0; i--, code >>= 6) bytes[i] = (char)(0x80 | (code & 0x3F));
@@ -74,17 +74,17 @@ size_t text_encode(uint32_t code, char bytes[4]) {
     return size;
 }
 
-size_t text_print_safely(FILE *stream, const char *string, size_t limit) {
+size_t span_print_safely(FILE *stream, const char *string, size_t limit) {
     size_t count = 0;
-    for (Text rest = text_of(string); rest.size && count < limit; count++) {
+    for (Span rest = span_of(string); rest.size && count < limit; count++) {
         uint32_t code;
-        size_t size = text_decode(rest, &code);
+        size_t size = span_decode(rest, &code);
         if (size && code >= 0x20 && (code < 0x7F || code >= 0xA0))
             fwrite(rest.start, 1, size, stream);
         else
             fputc(code == '\t' || code == '\n' ? ' ' : '?', stream);
         size += !size;
-        rest = (Text){rest.start + size, rest.size - size};
+        rest = (Span){rest.start + size, rest.size - size};
     }
     return count;
 }
