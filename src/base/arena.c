@@ -1,0 +1,139 @@
+/* The compiler's memory and its way out on failure. */
+#include "base/arena.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FIRST_CHUNK = 256, LARGEST_CHUNK = 1 << 20 };
+
+typedef struct Chunk {
+    struct Chunk *next;
+    size_t size, used;
+    char bytes[];
+} Chunk;
+
+struct Arena {
+    Trap *trap;
+    Arena *next;
+    Chunk *chunks;
+    size_t held;
+};
+
+struct Trap {
+    jmp_buf target;
+    gradyn_status status;
+    gradyn_error *error;
+    const char *subject;
+    char place[256];
+    Arena *arenas;
+    size_t held, limit;
+};
+
+/* Apart from trap_run, so that the trap is not a local of the function that calls setjmp. */
+static void enter(Trap *trap, void (*body)(Trap *trap, void *context), void *context) {
+    if (!setjmp(trap->target)) body(trap, context);
+}
+
+gradyn_status trap_run(const char *subject, size_t limit, void (*body)(Trap *trap, void *context),
+                       void *context, gradyn_error *error) {
+    Trap trap = {.error = error, .subject = subject, .limit = limit};
+    enter(&trap, body, context);
+    while (trap.arenas) {
+        Arena *arena = trap.arenas;
+        trap.arenas = arena->next;
+        arena_clear(arena);
+        free(arena);
+    }
+    return trap.status;
+}
+
+void trap_raise(Trap *trap, gradyn_status status, const char *format, ...) {
+    gradyn_error cause;
+    va_list arguments;
+    va_start(arguments, format);
+    fail_list(&cause, status, format, arguments);
+    va_end(arguments);
+    trap->status = fail(trap->error, status, "%s: %s%s%s", trap->subject, trap->place,
+                        trap->place[0] ? ": " : "", cause.message);
+    longjmp(trap->target, 1);
+}
+
+void trap_place(Trap *trap, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(trap->place, sizeof trap->place, format, arguments);
+    va_end(arguments);
+}
+
+static void *allocate(Trap *trap, size_t size) {
+    void *memory = calloc(1, size);
+    if (!memory) trap_raise(trap, GRADYN_NO_MEMORY, "out of memory while compiling");
+    return memory;
+}
+
+Arena *arena_create(Trap *trap) {
+    Arena *arena = allocate(trap, sizeof *arena);
+    arena->trap = trap;
+    arena->next = trap->arenas;
+    trap->arenas = arena;
+    return arena;
+}
+
+Trap *arena_trap(const Arena *arena) { return arena->trap; }
+
+void arena_clear(Arena *arena) {
+    while (arena->chunks) {
+        Chunk *chunk = arena->chunks;
+        arena->chunks = chunk->next;
+        free(chunk);
+    }
+    arena->trap->held -= arena->held;
+    arena->held = 0;
+}
+
+static _Noreturn void past_limit(Trap *trap) {
+    trap_raise(trap, GRADYN_BAD_MODEL, "the model is too large: compiling it needs more than %zu MB",
+               trap->limit >> 20);
+}
+
+/* A request larger than the next chunk gets one of its own, behind the chunk that is being filled. */
+static Chunk *add_chunk(Arena *arena, size_t bytes) {
+    Trap *trap = arena->trap;
+    size_t size = arena->held < FIRST_CHUNK ? FIRST_CHUNK : arena->held;
+    if (size > LARGEST_CHUNK) size = LARGEST_CHUNK;
+    Chunk **link = bytes > size && arena->chunks ? &arena->chunks->next : &arena->chunks;
+    if (bytes > size) size = bytes;
+    if (size > trap->limit - trap->held) past_limit(trap);
+    Chunk *chunk = allocate(trap, sizeof *chunk + size);
+    chunk->size = size;
+    chunk->next = *link;
+    *link = chunk;
+    arena->held += size;
+    trap->held += size;
+    return chunk;
+}
+
+void *arena_allocate(Arena *arena, size_t count, size_t size) {
+    if (size && count > arena->trap->limit / size) past_limit(arena->trap);
+    size_t bytes = (count * size + 7) & ~(size_t)7;
+    Chunk *chunk = arena->chunks;
+    if (!chunk || bytes > chunk->size - chunk->used) chunk = add_chunk(arena, bytes);
+    chunk->used += bytes;
+    return chunk->bytes + chunk->used - bytes;
+}
+
+void *arena_copy(Arena *arena, const void *items, size_t count, size_t size) {
+    void *copy = arena_allocate(arena, count, size);
+    if (count) memcpy(copy, items, count * size);
+    return copy;
+}
+
+void *arena_grow(Arena *arena, void *items, size_t *capacity, size_t needed, size_t size) {
+    if (items && needed <= *capacity) return items;
+    size_t larger = 2 * *capacity > needed ? 2 * *capacity : needed + 3;
+    void *moved = arena_allocate(arena, larger, size);
+    if (items) memcpy(moved, items, *capacity * size);
+    *capacity = larger;
+    return moved;
+}

@@ -1,0 +1,52 @@
+/* The compiler's memory and its way out on failure.
+ *
+ * All that a compile allocates lives in arenas that belong to one trap. A failure, running out of memory
+ * included, jumps back to trap_run, which frees them all. Code under a trap therefore checks no results and
+ * must hold no other resource. */
+#ifndef BASE_ARENA_H
+#define BASE_ARENA_H
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/error.h"
+
+typedef struct Trap Trap;
+typedef struct Arena Arena;
+
+/* Runs `body`, whose arenas may hold `limit` bytes together. Messages begin with `subject`. */
+gradyn_status trap_run(const char *subject, size_t limit, void (*body)(Trap *trap, void *context),
+                       void *context, gradyn_error *error);
+_Noreturn void trap_raise(Trap *trap, gradyn_status status, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Names the place, after the subject, in later messages. "" names none. */
+void trap_place(Trap *trap, const char *format, ...) PRINTF_LIKE(2, 3);
+
+Arena *arena_create(Trap *trap);
+Trap *arena_trap(const Arena *arena);
+/* Frees all that the arena holds. It stays usable. */
+void arena_clear(Arena *arena);
+/* Zeroed, aligned to 8 bytes and never NULL. */
+void *arena_allocate(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
+void *arena_copy(Arena *arena, const void *items, size_t count, size_t size) __attribute__((returns_nonnull));
+/* Returns `items`, moved if need be, with room for `needed` of them. */
+void *arena_grow(Arena *arena, void *items, size_t *capacity, size_t needed, size_t size)
+    __attribute__((returns_nonnull));
+
+#define NEW(arena, Type, count) ((Type *)arena_allocate(arena, count, sizeof(Type)))
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* A growing array; a zeroed one is empty. PUSH names `list` more than once. */
+#define LIST(Type)                                                                                           \
+    struct {                                                                                                 \
+        Type *items;                                                                                         \
+        size_t count, capacity;                                                                              \
+    }
+#define PUSH(arena, list, ...)                                                                               \
+    do {                                                                                                     \
+        (list).items =                                                                                       \
+            arena_grow(arena, (list).items, &(list).capacity, (list).count + 1, sizeof *(list).items);       \
+        (list).items[(list).count] = __VA_ARGS__;                                                            \
+        (list).count++;                                                                                      \
+    } while (0)
+
+#endif

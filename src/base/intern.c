@@ -1,0 +1,62 @@
+/* Numbering equal things alike, and grouping by those numbers. */
+#include "base/intern.h"
+
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+    return hash ^ (hash >> 32);
+}
+
+static uint64_t hash_bytes(const char *bytes, size_t size) {
+    uint64_t hash = size, word;
+    for (; size >= sizeof word; size -= sizeof word, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        hash = mix(hash, word);
+    }
+    word = 0;
+    if (size) memcpy(&word, bytes, size);
+    return mix(mix(hash, word), 0);
+}
+
+/* A slot holds a key's number plus one, or 0. Returns the key's slot, or the free one where it belongs. */
+static uint32_t *probe(const Interner *interner, InternKey key) {
+    size_t mask = interner->slot_count - 1;
+    for (size_t at = key.hash & mask;; at = (at + 1) & mask) {
+        uint32_t *slot = &interner->slots[at];
+        if (!*slot) return slot;
+        const InternKey *other = &interner->keys.items[*slot - 1];
+        if (other->hash == key.hash && other->size == key.size &&
+            (!key.size || !memcmp(other->bytes, key.bytes, key.size)))
+            return slot;
+    }
+}
+
+static void enlarge(Interner *interner) {
+    interner->slot_count = interner->slot_count ? 4 * interner->slot_count : 16;
+    interner->slots = NEW(interner->arena, uint32_t, interner->slot_count);
+    for (uint32_t i = 0; i < interner->keys.count; i++) *probe(interner, interner->keys.items[i]) = i + 1;
+}
+
+uint32_t intern(Interner *interner, const void *bytes, size_t size) {
+    if (2 * interner->keys.count >= interner->slot_count) enlarge(interner);
+    InternKey key = {bytes, size, hash_bytes(bytes, size)};
+    uint32_t *slot = probe(interner, key);
+    if (!*slot) {
+        key.bytes = arena_copy(interner->arena, bytes, size, 1);
+        PUSH(interner->arena, interner->keys, key);
+        *slot = (uint32_t)interner->keys.count;
+    }
+    return *slot - 1;
+}
+
+uint32_t intern_find(const Interner *interner, const void *bytes, size_t size) {
+    if (!interner->slot_count) return INTERN_ABSENT;
+    return *probe(interner, (InternKey){bytes, size, hash_bytes(bytes, size)}) - 1;
+}
+
+Buckets buckets_sort(Arena *arena, const uint32_t *label_of, size_t count, size_t labels) {
+    Buckets buckets = {labels, NEW(arena, uint32_t, labels + 2), NEW(arena, uint32_t, count)};
+    for (size_t i = 0; i < count; i++) buckets.starts[label_of[i] + 2]++;
+    for (size_t label = 2; label <= labels; label++) buckets.starts[label] += buckets.starts[label - 1];
+    for (uint32_t i = 0; i < count; i++) buckets.members[buckets.starts[label_of[i] + 1]++] = i;
+    return buckets;
+}

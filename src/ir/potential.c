@@ -1,0 +1,41 @@
+/* The domains and inputs that every potential is written in. */
+#include "ir/potential.h"
+
+#include "base/text.h"
+
+Potential ir_potential(Trap *trap, uint32_t elements) {
+    Graph *graph = ir_create(trap);
+    graph->domains[DOMAIN_ATOMS].name = "atoms";
+    graph->domains[DOMAIN_PAIRS].name = "pairs";
+    graph->domains[DOMAIN_SYSTEMS].name = "systems";
+    graph->domains[DOMAIN_ELEMENTS] = (Domain){.name = "elements", .rows = elements};
+    graph->domains[DOMAIN_SAMPLES].name = "samples";
+
+    Potential potential = {.graph = graph};
+    potential.species =
+        ir_input(graph, (Input){"species", ROLE_KEY, DOMAIN_ATOMS, DOMAIN_ELEMENTS, ARRAY_SPECIES, 0, 1});
+    potential.centers =
+        ir_input(graph, (Input){"centers", ROLE_SORTED, DOMAIN_PAIRS, DOMAIN_ATOMS, ARRAY_CENTERS, 0, 1});
+    potential.neighbors = ir_input(
+        graph, (Input){"neighbors", ROLE_GENERAL, DOMAIN_PAIRS, DOMAIN_ATOMS, ARRAY_NEIGHBORS, 0, 1});
+    potential.systems =
+        ir_input(graph, (Input){"systems", ROLE_GENERAL, DOMAIN_ATOMS, DOMAIN_SYSTEMS, ARRAY_SYSTEMS, 0, 1});
+    static const char *const axes[] = {"x", "y", "z"};
+    for (uint32_t axis = 0; axis < 3; axis++)
+        potential.vector[axis] = ir_input(
+            graph, (Input){axes[axis], ROLE_REAL, DOMAIN_PAIRS, DOMAIN_NONE, ARRAY_VECTORS, axis, 3});
+    potential.sample =
+        ir_input(graph, (Input){"sample", ROLE_REAL, DOMAIN_SAMPLES, DOMAIN_NONE, ARRAY_SAMPLES, 0, 1});
+    for (uint32_t domain = DOMAIN_ATOMS; domain <= DOMAIN_PAIRS; domain++) {
+        const char *name = graph->domains[domain].name;
+        potential.row[domain] = ir_input(graph, (Input){.name = text_format(graph->arena, "row_of_%s", name),
+                                                        .role = ROLE_ROW,
+                                                        .domain = domain,
+                                                        .target = domain});
+        potential.count[domain] =
+            ir_input(graph, (Input){.name = text_format(graph->arena, "count_of_%s", name),
+                                    .role = ROLE_COUNT,
+                                    .target = domain});
+    }
+    return potential;
+}

@@ -1,0 +1,17 @@
+/* The domains and inputs that every potential is written in. */
+#ifndef IR_POTENTIAL_H
+#define IR_POTENTIAL_H
+
+#include "ir/ir.h"
+
+typedef struct {
+    Graph *graph;
+    Value species, centers, neighbors, systems, vector[3];
+    Value sample; /* The distance, on DOMAIN_SAMPLES. */
+    Value row[DOMAIN_LIMIT], count[DOMAIN_LIMIT];
+} Potential;
+
+/* A new graph for a model of so many elements. */
+Potential ir_potential(Trap *trap, uint32_t elements);
+
+#endif

@@ -1,0 +1,39 @@
+/* What the compiler and the runtime of a potential agree on: its domains and the arrays that cross over. */
+#ifndef PLAN_ROWS_H
+#define PLAN_ROWS_H
+
+enum {
+    DOMAIN_NONE, /* Constants, which are the same on every row of any domain. */
+    DOMAIN_ATOMS,
+    DOMAIN_PAIRS,
+    DOMAIN_SYSTEMS,  /* One row for each structure. */
+    DOMAIN_ELEMENTS, /* The model's elements: the rows of lookup tables. */
+    DOMAIN_SAMPLES,  /* Distances at which tabulated functions are computed exactly. */
+    DOMAIN_LIMIT = 8
+};
+
+/* An index is followed by its companion: the offsets of a sorted one, the slots of a general one. */
+enum {
+    ARRAY_SPECIES, /* int32 [atoms]: the row of each atom's element. */
+    ARRAY_CENTERS, /* int32 [pairs] */
+    ARRAY_CENTER_OFFSETS,
+    ARRAY_NEIGHBORS, /* int32 [pairs] */
+    ARRAY_NEIGHBOR_SLOTS,
+    ARRAY_SYSTEMS, /* int32 [atoms] */
+    ARRAY_SYSTEM_SLOTS,
+    ARRAY_VECTORS,     /* real [pairs][3] */
+    ARRAY_SPLINE_ROWS, /* int32 [pairs]: the first table row to read, or ~n for the tile's n-th exact pair. */
+    ARRAY_SPLINE_WEIGHTS, /* real [pairs][SPLINE_ORDERS][SPLINE_SUPPORT] */
+    ARRAY_ENERGIES,       /* real [atoms], written. */
+    ARRAY_GRADIENTS,      /* real [pairs][3], written. */
+    ARRAY_SAMPLES,        /* real [samples]: distances. */
+    ARRAY_EXACT,          /* real [samples][SPLINE_ORDERS][a table's stride], written. */
+    ARRAY_COUNT
+};
+
+enum {
+    SPLINE_SUPPORT = 4, /* Rows that one distance reads: the splines are cubic. */
+    SPLINE_ORDERS = 2   /* Value and slope. */
+};
+
+#endif
