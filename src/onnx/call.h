@@ -1,0 +1,53 @@
+/* One ONNX node on its way to tensors: what the operators see. */
+#ifndef ONNX_CALL_H
+#define ONNX_CALL_H
+
+#include "onnx/wire.h"
+#include "tensor/tensor.h"
+
+typedef struct Operator Operator;
+
+typedef struct {
+    const Lowering *lowering;
+    const Operator *operator;
+    const OnnxNode *node;
+    Bytes file;
+    const Tensor *inputs; /* One that is left out has no entries. */
+    Tensor *outputs;      /* For an operator with more than one; the first is returned. */
+} Call;
+
+struct Operator {
+    const char *name;
+    size_t inputs; /* The required ones. */
+    Tensor (*lower)(const Call *call);
+    Op op; /* For a function that serves several operators. */
+};
+
+/* Each table ends with a row that has no name. */
+extern const Operator onnx_layout_operators[], onnx_math_operators[], onnx_reduce_operators[];
+
+bool call_has_input(const Call *call, size_t input);
+/* NULL if there is none. */
+const OnnxAttribute *call_attribute(const Call *call, const char *name);
+double call_number(const Call *call, const char *name, double fallback);
+int64_t call_integer(const Call *call, const char *name, int64_t fallback);
+bool call_text_is(const Call *call, const char *name, const char *text);
+/* The attribute "axis", checked against a rank. */
+int call_axis(const Call *call, int64_t fallback, int rank);
+/* A constant, clamped to a range that sums and products of two stay within. */
+int64_t call_constant(const Call *call, Entry entry);
+
+typedef struct {
+    const Entry *entries;
+    size_t count;
+} Listed;
+
+/* A list that is an input in later operator sets and an attribute in earlier ones. Empty if it is neither. */
+Listed call_list(const Call *call, size_t input, const char *attribute);
+/* The list "axes", as bits. */
+uint32_t call_axes(const Call *call, size_t input, int rank);
+
+TensorType onnx_tensor_type(const Lowering *lowering, int64_t type);
+Tensor onnx_decode_tensor(const Lowering *lowering, Bytes file, Bytes encoded);
+
+#endif

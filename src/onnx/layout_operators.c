@@ -1,0 +1,394 @@
+/* ONNX operators that make constants, work out shapes, move entries, gather and scatter. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "onnx/call.h"
+
+static Tensor list_tensor(const Call *call, const Entry *entries, size_t count, TensorType type) {
+    Shape shape = {0};
+    shape_add(call->lowering, &shape, count);
+    return (Tensor){shape, type, entries};
+}
+
+static Tensor lower_constant(const Call *call) {
+    const OnnxAttribute *value = call_attribute(call, "value");
+    if (value) return onnx_decode_tensor(call->lowering, call->file, value->tensor);
+    static const char *const names[] = {"value_float", "value_int", "value_floats", "value_ints"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!call_attribute(call, names[i])) continue;
+        TensorType type = i % 2 ? TENSOR_INTEGER : TENSOR_REAL;
+        if (i < 2)
+            return tensor_fill(call->lowering, (Shape){0}, type,
+                               entry_number(call_number(call, names[i], 0)));
+        Listed list = call_list(call, SIZE_MAX, names[i]);
+        return list_tensor(call, list.entries, list.count, type);
+    }
+    REFUSE(call->lowering, "it holds no dense tensor or number");
+}
+
+static Shape shape_input(const Call *call, size_t input) {
+    Listed extents = call_list(call, input, NULL);
+    return shape_of_extents(call->lowering, extents.entries, extents.count);
+}
+
+static Tensor lower_constant_of_shape(const Call *call) {
+    Tensor value = call_attribute(call, "value") ? lower_constant(call) : tensor_number(call->lowering, 0);
+    if (shape_size(&value.shape) != 1) REFUSE(call->lowering, "its value is not one number");
+    return tensor_fill(call->lowering, shape_input(call, 0), value.type, value.entries[0]);
+}
+
+static Tensor lower_identity(const Call *call) { return call->inputs[0]; }
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high) {
+    return value > high ? high : value < low ? low : value;
+}
+
+/* A bound that counts from the end when negative. */
+static int64_t bound(int64_t value, int64_t extent, int64_t low, int64_t high) {
+    return clamp(value < 0 ? value + extent : value, low, high);
+}
+
+static Tensor lower_shape(const Call *call) {
+    const Shape *shape = &call->inputs[0].shape;
+    int first = (int)bound(call_integer(call, "start", 0), shape->rank, 0, shape->rank);
+    int end = (int)bound(call_integer(call, "end", shape->rank), shape->rank, first, shape->rank);
+    Entry *extents = map_new(call->lowering, (size_t)(end - first));
+    for (int axis = first; axis < end; axis++)
+        extents[axis - first] = shape_extent(call->lowering, shape, axis);
+    return list_tensor(call, extents, (size_t)(end - first), TENSOR_INTEGER);
+}
+
+/* The extent of the axes from `first` up to `end` together. */
+static Entry joint_extent(const Call *call, const Shape *shape, int first, int end) {
+    Entry extent = entry_number((double)shape_span(shape, first, end));
+    if (shape->domain && shape->axis >= first && shape->axis < end)
+        extent.value = call->lowering->potential->count[shape->domain];
+    return extent;
+}
+
+static Tensor lower_size(const Call *call) {
+    const Shape *shape = &call->inputs[0].shape;
+    return tensor_fill(call->lowering, (Shape){0}, TENSOR_INTEGER, joint_extent(call, shape, 0, shape->rank));
+}
+
+static Entry only_entry(const Call *call, size_t input) {
+    Listed list = call_list(call, input, NULL);
+    if (list.count != 1) REFUSE(call->lowering, "input %zu is not one number", input);
+    return list.entries[0];
+}
+
+static Tensor lower_range(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Entry start = only_entry(call, 0), limit = only_entry(call, 1), step = only_entry(call, 2);
+    uint32_t domain = map_counted_domain(lowering->graph, limit);
+    bool fixed_steps = !start.value.id && !step.value.id;
+    if (domain && fixed_steps && entry_is_zero(start) && step.coefficient == 1 && limit.coefficient == 1)
+        return tensor_fill(lowering, shape_of_extents(lowering, &limit, 1), TENSOR_INTEGER,
+                           (Entry){1, lowering->potential->row[domain], 0});
+    if (!fixed_steps || limit.value.id)
+        REFUSE(lowering, "a range must be constant, or count all atoms or pairs");
+    double steps = ceil((limit.coefficient - start.coefficient) / step.coefficient);
+    Shape shape = shape_of_extents(lowering, &(Entry){.coefficient = steps < 0 ? 0 : steps}, 1);
+    Entry *entries = map_new(lowering, shape.dims[0]);
+    for (size_t i = 0; i < shape.dims[0]; i++)
+        entries[i] = entry_number(start.coefficient + (double)i * step.coefficient);
+    return (Tensor){shape, call->inputs[0].type, entries};
+}
+
+static Tensor lower_reshape(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    const Shape *from = &call->inputs[0].shape;
+    Listed list = call_list(call, 1, NULL);
+    Entry *extents = arena_copy(lowering->arena, list.entries, list.count, sizeof *extents), *open = NULL;
+    Entry rest = joint_extent(call, from, 0, from->rank);
+    for (size_t i = 0; i < list.count; i++) {
+        if (entry_is_zero(extents[i]) && i < (size_t)from->rank && !call_integer(call, "allowzero", 0))
+            extents[i] = shape_extent(lowering, from, (int)i);
+        if (!extents[i].value.id && extents[i].coefficient == -1 && !open) {
+            open = &extents[i];
+            continue;
+        }
+        rest.coefficient /= extents[i].coefficient;
+        if (extents[i].value.id) rest.value = (Value){0};
+    }
+    if (open && rest.value.id && rest.coefficient != floor(rest.coefficient))
+        REFUSE(
+            lowering,
+            "the rows of %s do not fit the new shape: was their number baked in when the model was exported?",
+            shape_text(lowering, from));
+    if (open) *open = rest;
+    return tensor_reshape(lowering, call->inputs[0], shape_of_extents(lowering, extents, list.count));
+}
+
+static Tensor lower_flatten(const Call *call) {
+    const Shape *from = &call->inputs[0].shape;
+    int axis = call_integer(call, "axis", 1) == from->rank ? from->rank : call_axis(call, 1, from->rank);
+    Entry extents[] = {joint_extent(call, from, 0, axis), joint_extent(call, from, axis, from->rank)};
+    return tensor_reshape(call->lowering, call->inputs[0], shape_of_extents(call->lowering, extents, 2));
+}
+
+static Tensor lower_squeeze(const Call *call) {
+    const Shape *shape = &call->inputs[0].shape;
+    uint32_t axes = call_axes(call, 1, shape->rank);
+    bool all = !call_has_input(call, 1) && !call_attribute(call, "axes");
+    for (int axis = 0; all && axis < shape->rank; axis++)
+        if (shape->dims[axis] == 1 && !shape_grows(shape, axis)) axes |= 1U << axis;
+    return tensor_squeeze(call->lowering, call->inputs[0], axes);
+}
+
+static Tensor lower_unsqueeze(const Call *call) {
+    size_t added = call_list(call, 1, "axes").count;
+    if (added > TENSOR_RANK_LIMIT) REFUSE(call->lowering, "it adds more than %d axes", TENSOR_RANK_LIMIT);
+    const Shape *from = &call->inputs[0].shape;
+    int rank = from->rank + (int)added;
+    uint32_t axes = call_axes(call, 1, rank);
+    Tensor result = {.type = call->inputs[0].type, .entries = call->inputs[0].entries};
+    for (int axis = 0, next = 0; axis < rank; axis++) {
+        if (axes >> axis & 1) {
+            shape_add(call->lowering, &result.shape, 1);
+        } else {
+            shape_add_axes(call->lowering, &result.shape, from, next, next + 1);
+            next++;
+        }
+    }
+    return result;
+}
+
+static Tensor lower_transpose(const Call *call) {
+    int rank = call->inputs[0].shape.rank, order[TENSOR_RANK_LIMIT];
+    Listed list = call_list(call, SIZE_MAX, "perm");
+    uint32_t seen = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        order[axis] = list.count == (size_t)rank
+                          ? shape_axis(call->lowering, call_constant(call, list.entries[axis]), rank)
+                          : rank - 1 - axis;
+        seen |= 1U << order[axis];
+    }
+    if (seen + 1 != 1U << rank || (list.count && list.count != (size_t)rank))
+        REFUSE(call->lowering, "'perm' is not a permutation of %d axes", rank);
+    return tensor_transpose(call->lowering, call->inputs[0], order);
+}
+
+static Tensor lower_expand(const Call *call) {
+    Shape wanted = shape_input(call, 1);
+    return tensor_expand(call->lowering, call->inputs[0],
+                         shape_broadcast(call->lowering, &call->inputs[0].shape, &wanted));
+}
+
+static Tensor lower_tile(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Tensor tensor = call->inputs[0];
+    Listed repeats = call_list(call, 1, NULL);
+    if (repeats.count != (size_t)tensor.shape.rank) REFUSE(lowering, "it needs one count for each axis");
+    for (int axis = 0; axis < tensor.shape.rank; axis++) {
+        Shape times = shape_of_extents(lowering, &repeats.entries[axis], 1), split = {0}, wide = {0};
+        shape_add_axes(lowering, &split, &tensor.shape, 0, axis);
+        shape_add(lowering, &split, 1);
+        shape_add_axes(lowering, &split, &tensor.shape, axis, tensor.shape.rank);
+        shape_add_axes(lowering, &wide, &tensor.shape, 0, axis);
+        shape_add_axes(lowering, &wide, &times, 0, 1);
+        shape_add_axes(lowering, &wide, &tensor.shape, axis, tensor.shape.rank);
+        Entry extents[TENSOR_RANK_LIMIT];
+        for (int other = 0; other < tensor.shape.rank; other++)
+            extents[other] = other == axis ? joint_extent(call, &wide, axis, axis + 2)
+                                           : shape_extent(lowering, &tensor.shape, other);
+        Shape joined = shape_of_extents(lowering, extents, repeats.count);
+        tensor.shape = split;
+        tensor = tensor_reshape(lowering, tensor_expand(lowering, tensor, wide), joined);
+    }
+    return tensor;
+}
+
+static Tensor lower_concat(const Call *call) {
+    for (size_t i = 0; i < call->node->inputs.count; i++)
+        if (!call_has_input(call, i)) REFUSE(call->lowering, "input %zu is missing", i);
+    return tensor_concat(call->lowering, call->inputs, call->node->inputs.count,
+                         (int)call_integer(call, "axis", 0));
+}
+
+/* A position or length along an axis. On the growing axis it is in multiples of the rows. */
+static int64_t position(const Call *call, const Shape *shape, int axis, Entry entry) {
+    if (!shape_grows(shape, axis)) {
+        uint32_t counted = map_counted_domain(call->lowering->graph, entry);
+        if (counted) shape_refuse_baked(call->lowering, shape->dims[axis], counted);
+        return call_constant(call, entry);
+    }
+    if (map_counted_domain(call->lowering->graph, entry) == shape->domain)
+        return call_constant(call, entry_number(entry.coefficient));
+    int64_t fixed = call_constant(call, entry);
+    if (fixed && llabs(fixed) != INT32_MAX)
+        shape_refuse_baked(call->lowering, (size_t)llabs(fixed), shape->domain);
+    return fixed;
+}
+
+static Tensor lower_slice(const Call *call) {
+    Tensor tensor = call->inputs[0];
+    Listed starts = call_list(call, 1, NULL), ends = call_list(call, 2, NULL);
+    Listed axes = call_list(call, 3, NULL), steps = call_list(call, 4, NULL);
+    if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
+        (steps.count && steps.count != starts.count))
+        REFUSE(call->lowering, "its starts, ends, axes and steps differ in length");
+    for (size_t i = 0; i < starts.count; i++) {
+        int axis = shape_axis(call->lowering, axes.count ? call_constant(call, axes.entries[i]) : (int64_t)i,
+                              tensor.shape.rank);
+        int64_t extent = (int64_t)tensor.shape.dims[axis],
+                step = steps.count ? call_constant(call, steps.entries[i]) : 1;
+        if (!step) REFUSE(call->lowering, "a step is zero");
+        int64_t back = step < 0, first = position(call, &tensor.shape, axis, starts.entries[i]);
+        first = bound(first, extent, 0, extent - back);
+        int64_t end =
+            bound(position(call, &tensor.shape, axis, ends.entries[i]), extent, -back, extent - back);
+        int64_t count = extent ? clamp((end - first + step + (back ? 1 : -1)) / step, 0, extent) : 0;
+        tensor = tensor_slice(call->lowering, tensor, axis, count ? (size_t)first : 0, (size_t)count, step);
+    }
+    return tensor;
+}
+
+static Tensor lower_split(const Call *call) {
+    Tensor tensor = call->inputs[0];
+    int axis = call_axis(call, 0, tensor.shape.rank);
+    Listed sizes = call_list(call, 1, "split");
+    size_t parts = call->node->outputs.count, extent = tensor.shape.dims[axis], first = 0, i = 0;
+    for (; i < parts && (!sizes.count || sizes.count == parts); i++) {
+        int64_t size = sizes.count
+                           ? position(call, &tensor.shape, axis, sizes.entries[i])
+                           : clamp((int64_t)((extent + parts - 1) / parts), 0, (int64_t)(extent - first));
+        if (size < 0 || (size_t)size > extent - first) break;
+        if (!size && !sizes.count && shape_grows(&tensor.shape, axis)) break;
+        call->outputs[i] = tensor_slice(call->lowering, tensor, axis, first, (size_t)size, 1);
+        first += (size_t)size;
+    }
+    if (i < parts || first != extent)
+        REFUSE(call->lowering, "its parts do not add up to axis %d of %s", axis,
+               shape_text(call->lowering, &tensor.shape));
+    return call->outputs[0];
+}
+
+static Tensor lower_pad(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Tensor tensor = call->inputs[0];
+    Listed pads = call_list(call, 1, NULL), axes = call_list(call, 3, NULL);
+    size_t count = axes.count ? axes.count : (size_t)tensor.shape.rank;
+    if (pads.count != 2 * count ||
+        !(call_text_is(call, "mode", "") || call_text_is(call, "mode", "constant")))
+        REFUSE(lowering, "only constant padding, with two amounts for each axis, is supported");
+    Entry value = call_has_input(call, 2) ? only_entry(call, 2) : entry_number(0);
+    for (size_t i = 0; i < 2 * count; i++) {
+        int64_t named = axes.count ? call_constant(call, axes.entries[i % count]) : (int64_t)(i % count);
+        int axis = shape_axis(lowering, named, tensor.shape.rank);
+        int64_t amount = call_constant(call, pads.entries[i]), extent = (int64_t)tensor.shape.dims[axis];
+        if (!amount) continue;
+        if (shape_grows(&tensor.shape, axis) || -amount > extent)
+            REFUSE(lowering, "axis %d cannot be padded by %lld", axis, (long long)amount);
+        if (amount < 0) {
+            tensor = tensor_slice(lowering, tensor, axis, i < count ? (size_t)-amount : 0,
+                                  (size_t)(extent + amount), 1);
+            continue;
+        }
+        Shape shape = {0};
+        shape_add_axes(lowering, &shape, &tensor.shape, 0, axis);
+        shape_add(lowering, &shape, (size_t)amount);
+        shape_add_axes(lowering, &shape, &tensor.shape, axis + 1, tensor.shape.rank);
+        Tensor parts[] = {tensor, tensor};
+        parts[i >= count] = tensor_fill(lowering, shape, tensor.type, value);
+        tensor = tensor_concat(lowering, parts, 2, axis);
+    }
+    return tensor;
+}
+
+static Addresses along_axis(const Call *call) {
+    const Shape *data = &call->inputs[0].shape;
+    return index_along_axis(call->lowering, data, call->inputs[1], call_axis(call, 0, data->rank));
+}
+
+static Addresses by_elements(const Call *call) {
+    const Shape *data = &call->inputs[0].shape;
+    return index_elements(call->lowering, data, call->inputs[1], call_axis(call, 0, data->rank));
+}
+
+static Addresses by_tuples(const Call *call) {
+    if (call_integer(call, "batch_dims", 0)) REFUSE(call->lowering, "'batch_dims' is not supported");
+    return index_tuples(call->lowering, &call->inputs[0].shape, call->inputs[1]);
+}
+
+static Tensor lower_gather(const Call *call) {
+    return tensor_gather(call->lowering, call->inputs[0], along_axis(call));
+}
+
+static Tensor lower_gather_elements(const Call *call) {
+    return tensor_gather(call->lowering, call->inputs[0], by_elements(call));
+}
+
+static Tensor lower_gather_nd(const Call *call) {
+    return tensor_gather(call->lowering, call->inputs[0], by_tuples(call));
+}
+
+static Tensor scatter(const Call *call, Addresses places) {
+    static const struct {
+        const char *name;
+        Scatter how;
+    } reductions[] = {{"", SCATTER_ASSIGN},
+                      {"none", SCATTER_ASSIGN},
+                      {"add", SCATTER_ADD},
+                      {"max", SCATTER_MAX},
+                      {"min", SCATTER_MIN}};
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        if (call_text_is(call, "reduction", reductions[i].name))
+            return tensor_scatter(call->lowering, call->inputs[0], places, call->inputs[2],
+                                  reductions[i].how);
+    REFUSE(call->lowering, "only the reductions add, max and min are supported");
+}
+
+static Tensor lower_scatter_elements(const Call *call) { return scatter(call, by_elements(call)); }
+static Tensor lower_scatter_nd(const Call *call) { return scatter(call, by_tuples(call)); }
+
+static Tensor lower_one_hot(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Tensor indices = call->inputs[0];
+    Entry depth = only_entry(call, 1);
+    Listed values = call_list(call, 2, NULL);
+    if (values.count != 2 || depth.value.id) REFUSE(lowering, "it needs a constant depth and two values");
+    int rank = indices.shape.rank + 1, axis = call_axis(call, -1, rank), order[TENSOR_RANK_LIMIT + 1];
+    Shape shape = shape_of_extents(lowering, &depth, 1);
+    Entry *positions = map_new(lowering, shape.dims[0]);
+    for (size_t i = 0; i < shape.dims[0]; i++) positions[i] = entry_number((double)i);
+    shape_add(lowering, &indices.shape, 1);
+    Tensor zero = tensor_number(lowering, 0);
+    Tensor wrap = tensor_scale(lowering, tensor_binary(lowering, OP_LESS, indices, zero), depth.coefficient);
+    Tensor hot = tensor_binary(lowering, OP_EQUAL, tensor_binary(lowering, OP_COMBINE, indices, wrap),
+                               (Tensor){shape, TENSOR_INTEGER, positions});
+    TensorType type = call->inputs[2].type;
+    hot = tensor_apply(lowering, OP_SELECT,
+                       (Tensor[]){hot,
+                                  {.type = type, .entries = values.entries + 1},
+                                  {.type = type, .entries = values.entries}});
+    for (int i = 0; i < rank; i++) order[i] = i == axis ? rank - 1 : i - (i > axis);
+    return tensor_transpose(lowering, hot, order);
+}
+
+const Operator onnx_layout_operators[] = {
+    {"Concat", 1, lower_concat, 0},
+    {"Constant", 0, lower_constant, 0},
+    {"ConstantOfShape", 1, lower_constant_of_shape, 0},
+    {"Expand", 2, lower_expand, 0},
+    {"Flatten", 1, lower_flatten, 0},
+    {"Gather", 2, lower_gather, 0},
+    {"GatherElements", 2, lower_gather_elements, 0},
+    {"GatherND", 2, lower_gather_nd, 0},
+    {"Identity", 1, lower_identity, 0},
+    {"OneHot", 3, lower_one_hot, 0},
+    {"Pad", 2, lower_pad, 0},
+    {"Range", 3, lower_range, 0},
+    {"Reshape", 2, lower_reshape, 0},
+    {"ScatterElements", 3, lower_scatter_elements, 0},
+    {"ScatterND", 3, lower_scatter_nd, 0},
+    {"Shape", 1, lower_shape, 0},
+    {"Size", 1, lower_size, 0},
+    {"Slice", 3, lower_slice, 0},
+    {"Split", 1, lower_split, 0},
+    {"Squeeze", 1, lower_squeeze, 0},
+    {"Tile", 2, lower_tile, 0},
+    {"Transpose", 1, lower_transpose, 0},
+    {"Unsqueeze", 1, lower_unsqueeze, 0},
+    {0},
+};

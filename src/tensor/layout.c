@@ -1,0 +1,138 @@
+/* Tensor operators that only move entries, and so emit nothing. */
+#include "tensor/tensor.h"
+
+Tensor tensor_fill(const Lowering *lowering, Shape shape, TensorType type, Entry entry) {
+    size_t size = shape_size(&shape);
+    Entry *entries = map_new(lowering, size);
+    for (size_t i = 0; i < size; i++) entries[i] = entry;
+    return (Tensor){shape, type, entries};
+}
+
+Tensor tensor_number(const Lowering *lowering, double number) {
+    return tensor_fill(lowering, (Shape){0}, TENSOR_REAL, entry_number(number));
+}
+
+static Tensor strided(const Lowering *lowering, Tensor tensor, Shape shape, size_t first,
+                      const ptrdiff_t *strides) {
+    size_t size = shape_size(&shape);
+    const size_t *offsets = shape_offsets(lowering, &shape, strides);
+    Entry *entries = map_new(lowering, size);
+    for (size_t i = 0; i < size; i++) entries[i] = tensor.entries[first + offsets[i]];
+    return (Tensor){shape, tensor.type, entries};
+}
+
+/* One constant throughout: then it does not matter where its rows lie. */
+static bool is_filled(Tensor tensor) {
+    for (size_t i = 0; i < shape_size(&tensor.shape); i++)
+        if (tensor.entries[i].value.id || tensor.entries[i].coefficient != tensor.entries[0].coefficient)
+            return false;
+    return true;
+}
+
+static _Noreturn void refuse_mixing(const Lowering *lowering, const Shape *shape) {
+    REFUSE(lowering, "it mixes rows of '%s' in a tensor of shape %s",
+           lowering->graph->domains[shape->domain].name, shape_text(lowering, shape));
+}
+
+Tensor tensor_reshape(const Lowering *lowering, Tensor tensor, Shape shape) {
+    const Shape *from = &tensor.shape;
+    const Shape *fixed = from->domain ? &shape : from, *growing = from->domain ? from : &shape;
+    if (growing->domain && !fixed->domain && shape_size(growing))
+        shape_refuse_baked(lowering, shape_size(fixed) / shape_size(growing), growing->domain);
+    if (from->domain != shape.domain || shape_size(from) != shape_size(&shape))
+        REFUSE(lowering, "the shape %s cannot become %s", shape_text(lowering, from),
+               shape_text(lowering, &shape));
+    if (shape.domain) {
+        size_t after = from->inner * shape_span(from, from->axis + 1, from->rank);
+        size_t stride = shape_span(&shape, shape.axis + 1, shape.rank);
+        bool fits = after && stride && after % stride == 0 && shape.dims[shape.axis] % (after / stride) == 0;
+        if (!fits && !is_filled(tensor)) refuse_mixing(lowering, from);
+        shape.inner = fits ? after / stride : 1;
+    }
+    tensor.shape = shape;
+    return tensor;
+}
+
+Tensor tensor_transpose(const Lowering *lowering, Tensor tensor, const int *order) {
+    ptrdiff_t own[TENSOR_RANK_LIMIT], strides[TENSOR_RANK_LIMIT];
+    shape_strides(&tensor.shape, own);
+    Shape shape = {0};
+    for (int axis = 0; axis < tensor.shape.rank; axis++) {
+        shape_add_axes(lowering, &shape, &tensor.shape, order[axis], order[axis] + 1);
+        strides[axis] = own[order[axis]];
+    }
+    return strided(lowering, tensor, shape, 0, strides);
+}
+
+Tensor tensor_expand(const Lowering *lowering, Tensor tensor, Shape shape) {
+    const Shape *from = &tensor.shape;
+    shape = shape_broadcast(lowering, &shape, from);
+    if (from->domain && from->inner != shape.inner && !is_filled(tensor)) refuse_mixing(lowering, from);
+    if (shape_size(&shape) == shape_size(from)) return (Tensor){shape, tensor.type, tensor.entries};
+    ptrdiff_t strides[TENSOR_RANK_LIMIT] = {0};
+    int added = shape.rank - from->rank;
+    shape_strides(from, strides + added);
+    for (int axis = 0; axis < from->rank; axis++)
+        if (from->dims[axis] == 1) strides[added + axis] = 0;
+    return strided(lowering, tensor, shape, 0, strides);
+}
+
+Tensor tensor_slice(const Lowering *lowering, Tensor tensor, int axis, size_t first, size_t count,
+                    ptrdiff_t step) {
+    Shape shape = tensor.shape;
+    if (shape_grows(&shape, axis)) {
+        if (step != 1 || first % shape.inner || count % shape.inner) refuse_mixing(lowering, &shape);
+        if (!count) shape.domain = DOMAIN_NONE;
+    }
+    ptrdiff_t strides[TENSOR_RANK_LIMIT];
+    shape_strides(&shape, strides);
+    first *= (size_t)strides[axis];
+    strides[axis] *= count > 1 ? step : 0;
+    shape.dims[axis] = count;
+    return strided(lowering, tensor, shape, first, strides);
+}
+
+/* Checks that `part` can follow `whole` along the axis. */
+static void check_part(const Lowering *lowering, const Shape *whole, Tensor tensor, int axis) {
+    const Shape *part = &tensor.shape;
+    bool match = whole->rank == part->rank;
+    for (int other = 0; match && other < whole->rank; other++) {
+        bool grows = shape_grows(whole, other);
+        if (grows != shape_grows(part, other)) {
+            if (other == axis) refuse_mixing(lowering, grows ? whole : part);
+            shape_refuse_baked(lowering, (grows ? part : whole)->dims[other], (grows ? whole : part)->domain);
+        }
+        match = other == axis || whole->dims[other] == part->dims[other];
+    }
+    if (!match || whole->domain != part->domain)
+        REFUSE(lowering, "the shapes %s and %s cannot be joined", shape_text(lowering, whole),
+               shape_text(lowering, part));
+    if (whole->domain && whole->inner != part->inner && (whole->axis == axis || !is_filled(tensor)))
+        refuse_mixing(lowering, part);
+}
+
+Tensor tensor_concat(const Lowering *lowering, const Tensor *tensors, size_t count, int axis) {
+    size_t model = 0, extent = 0;
+    while (model + 1 < count && !shape_size(&tensors[model].shape)) model++;
+    const Shape *like = &tensors[model].shape;
+    axis = shape_axis(lowering, axis, like->rank);
+    for (size_t i = 0; i < count; i++) {
+        if (i != model && !shape_size(&tensors[i].shape)) continue;
+        check_part(lowering, like, tensors[i], axis);
+        extent += tensors[i].shape.dims[axis];
+    }
+    Shape shape = *like;
+    shape.rank = axis;
+    shape_add(lowering, &shape, extent);
+    for (int other = axis + 1; other < like->rank; other++) shape_add(lowering, &shape, like->dims[other]);
+
+    Entry *entries = map_new(lowering, shape_size(&shape)), *next = entries;
+    size_t blocks = shape_span(&shape, 0, axis);
+    for (size_t block = 0; block < blocks; block++)
+        for (size_t i = 0; i < count; i++) {
+            size_t span = shape_size(&tensors[i].shape) / blocks;
+            memcpy(next, tensors[i].entries + block * span, span * sizeof *next);
+            next += span;
+        }
+    return (Tensor){shape, tensors[model].type, entries};
+}

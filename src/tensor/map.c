@@ -1,0 +1,146 @@
+/* Elementwise operations, gathers and segment reduces on entries. */
+#include "tensor/map.h"
+
+#include <math.h>
+
+Entry *map_new(const Lowering *lowering, size_t count) {
+    if (count > MAP_ENTRY_LIMIT)
+        REFUSE(lowering, "it needs %zu entries for one row, and the limit is %d", count, MAP_ENTRY_LIMIT);
+    return NEW(lowering->arena, Entry, count);
+}
+
+Entry map_entry(const Graph *graph, Value value, uint32_t lane) {
+    double coefficient = 1;
+    const Node *node = ir_node(graph, value);
+    while (node->op == OP_SPLAT || (node->op == OP_COMBINE && node->arity == 1)) {
+        if (node->op == OP_COMBINE) coefficient *= node->coefficients[0];
+        value = node->args[0];
+        node = ir_node(graph, value);
+    }
+    if (node->width == 1) lane = 0;
+    if (node->op == OP_CONSTANT) return entry_number(coefficient * ir_data(graph, node)[lane]);
+    return (Entry){coefficient, value, lane};
+}
+
+Value map_scalar(const Lowering *lowering, Entry entry) {
+    double coefficient;
+    Value value = runs_operand(lowering, &entry, 1, &coefficient);
+    return ir_scale(lowering->graph, value, coefficient);
+}
+
+Value map_system_index(const Lowering *lowering, uint32_t domain) {
+    Value parent = lowering->graph->domains[domain].parent, systems = lowering->potential->systems;
+    return parent.id ? ir_gather(lowering->graph, systems, parent) : systems;
+}
+
+Value map_lift(const Lowering *lowering, Value value, uint32_t domain) {
+    if (ir_node(lowering->graph, value)->domain != DOMAIN_SYSTEMS || domain == DOMAIN_SYSTEMS || !domain)
+        return value;
+    return ir_gather(lowering->graph, value, map_system_index(lowering, domain));
+}
+
+uint32_t map_counted_domain(const Graph *graph, Entry entry) {
+    const Node *node = ir_node(graph, entry.value);
+    return node->op == OP_INPUT && ir_input_of(graph, entry.value)->role == ROLE_COUNT ? node->target
+                                                                                       : DOMAIN_NONE;
+}
+
+/* A factor that stays pending leaves the value unscaled, so an extreme one could overflow float32. */
+static double take_factor(Entry *entry) {
+    double factor = entry->coefficient;
+    if (!(fabs(factor) >= 1e-6 && fabs(factor) <= 1e6)) return 1;
+    entry->coefficient = 1;
+    return factor;
+}
+
+/* Counts and indices are never negative, which settles the tests that exporters make for -1. */
+static bool compare_index(const Graph *graph, Op op, const Entry *args, Entry *result) {
+    for (int side = 0; side < 2; side++) {
+        Entry index = args[side], bound = args[1 - side];
+        if (!ir_node(graph, index.value)->target || index.coefficient < 0 || bound.value.id) continue;
+        bool open = bound.coefficient == 0 && op == (side ? OP_LESS_EQUAL : OP_LESS);
+        if (bound.coefficient >= 0 && !open) continue;
+        *result = entry_number(op != OP_EQUAL && side);
+        return true;
+    }
+    return false;
+}
+
+/* Finds the result if it needs no node. Otherwise moves what factors it can into `*factor`. */
+static bool shortcut(const Graph *graph, Op op, Entry *args, double *factor, Entry *result) {
+    bool same = args[0].value.id == args[1].value.id && args[0].lane == args[1].lane;
+    switch (op) {
+    case OP_MUL:
+        if (!args[0].value.id || !args[1].value.id) {
+            int known = args[0].value.id ? 1 : 0;
+            *result = entry_scale(args[1 - known], args[known].coefficient);
+            return true;
+        }
+        *factor = take_factor(&args[0]) * take_factor(&args[1]);
+        return false;
+    case OP_DIV:
+        if (!args[1].value.id && !entry_is_zero(args[1])) {
+            *result = args[0];
+            result->coefficient /= args[1].coefficient;
+            return true;
+        }
+        if (same && map_counted_domain(graph, args[0])) {
+            *result = entry_number(args[0].coefficient / args[1].coefficient);
+            return true;
+        }
+        *factor = take_factor(&args[0]) / take_factor(&args[1]);
+        return false;
+    case OP_SELECT: *result = args[entry_is_zero(args[0]) ? 2 : 1]; return !args[0].value.id;
+    case OP_LESS:
+    case OP_LESS_EQUAL:
+    case OP_EQUAL: return compare_index(graph, op, args, result);
+    default: return false;
+    }
+}
+
+static Entry *add(const Lowering *lowering, const Entry *const *args, size_t count) {
+    Entry *terms = map_new(lowering, 2 * count);
+    size_t *starts = NEW(lowering->arena, size_t, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        terms[2 * i] = args[0][i];
+        terms[2 * i + 1] = args[1][i];
+        starts[i + 1] = 2 * i + 2;
+    }
+    return map_reduce(lowering, OP_COMBINE, terms, starts, count);
+}
+
+Entry *map_apply(const Lowering *lowering, Op op, const Entry *const *args, size_t count) {
+    if (op == OP_COMBINE) return add(lowering, args, count);
+    Entry *results = map_new(lowering, count);
+    uint32_t arity = (uint32_t)ir_ops[op].arity;
+    Items items = {0};
+    for (size_t i = 0; i < count; i++) {
+        Entry own[3] = {{0}};
+        for (uint32_t j = 0; j < arity; j++) own[j] = args[j][i];
+        double factor = 1;
+        if (!own[0].value.id && !own[1].value.id && !own[2].value.id)
+            results[i] =
+                entry_number(ir_evaluate(op, own[0].coefficient, own[1].coefficient, own[2].coefficient));
+        else if (!shortcut(lowering->graph, op, own, &factor, &results[i]))
+            PUSH(lowering->arena, items,
+                 (Item){arena_copy(lowering->arena, own, arity, sizeof *own), arity, factor, &results[i]});
+    }
+    runs_emit(lowering, op, items);
+    return results;
+}
+
+Entry map_through(const Lowering *lowering, Op op, Entry entry, Value index) {
+    Graph *graph = lowering->graph;
+    if (op == OP_GATHER && (!entry.value.id || ir_node(graph, entry.value)->domain == DOMAIN_SYSTEMS))
+        return entry;
+    if (op == OP_SEGMENT_SUM && entry_is_zero(entry)) return entry;
+    Value value = entry.value.id ? entry.value : ir_number(graph, 1);
+    if (op == OP_SEGMENT_MAX && entry.coefficient <= 0) {
+        value = ir_scale(graph, value, entry_is_zero(entry) ? 0 : -1);
+        entry.coefficient = entry_is_zero(entry) ? 1 : -entry.coefficient;
+    }
+    value = op == OP_GATHER
+                ? ir_gather(graph, value, index)
+                : ir_segment(graph, op, map_lift(lowering, value, ir_node(graph, index)->domain), index);
+    return entry_scale(map_entry(graph, value, entry.lane), entry.coefficient);
+}

@@ -1,0 +1,76 @@
+/* Element maps: arithmetic on arrays of entries, each a multiple of one lane of a value.
+ *
+ * Layout operators only move entries, and a constant factor only changes coefficients. Nodes are emitted
+ * when entries are combined, one for each run of lanes that is treated alike. */
+#ifndef TENSOR_MAP_H
+#define TENSOR_MAP_H
+
+#include "ir/potential.h"
+
+/* With no value, an entry is the constant `coefficient`. */
+typedef struct {
+    double coefficient;
+    Value value;
+    uint32_t lane;
+} Entry;
+
+typedef struct {
+    const Potential *potential;
+    Graph *graph;
+    Arena *arena; /* Holds what the operators return. The importer clears it between them. */
+} Lowering;
+
+/* No tensor may have more entries in a row, and no operator more terms. */
+enum { MAP_ENTRY_LIMIT = 1 << 25 };
+
+#define REFUSE(lowering, ...) trap_raise((lowering)->graph->trap, GRADYN_BAD_MODEL, __VA_ARGS__)
+
+static inline Entry entry_number(double number) { return (Entry){.coefficient = number}; }
+static inline bool entry_is_zero(Entry entry) { return entry.coefficient == 0; }
+static inline Entry entry_scale(Entry entry, double factor) {
+    entry.coefficient *= factor;
+    return entry.coefficient == 0 ? entry_number(0) : entry;
+}
+
+/* map.c */
+
+Entry *map_new(const Lowering *lowering, size_t count);
+/* The entry for a lane of a value, with constants and plain multiples seen through. */
+Entry map_entry(const Graph *graph, Value value, uint32_t lane);
+/* The scalar that an entry stands for. */
+Value map_scalar(const Lowering *lowering, Entry entry);
+/* A value of a whole system, on each row of `domain`. Any other value is returned as it is. */
+Value map_lift(const Lowering *lowering, Value value, uint32_t domain);
+/* The index that takes the rows of a domain to their system. */
+Value map_system_index(const Lowering *lowering, uint32_t domain);
+/* The domain whose rows the entry counts, or DOMAIN_NONE. */
+uint32_t map_counted_domain(const Graph *graph, Entry entry);
+/* An elementwise operation, or OP_COMBINE for the sum of two. */
+Entry *map_apply(const Lowering *lowering, Op op, const Entry *const *args, size_t count);
+/* A gather or a segment reduce of one entry. */
+Entry map_through(const Lowering *lowering, Op op, Entry entry, Value index);
+
+/* reduce.c */
+
+/* Result i is the sum (OP_COMBINE), OP_MAX or OP_MUL of terms[starts[i]] up to terms[starts[i + 1]].
+ * The terms are overwritten. */
+Entry *map_reduce(const Lowering *lowering, Op op, Entry *terms, const size_t *starts, size_t count);
+
+/* runs.c */
+
+/* One application of an operation: *result = factor * op(args). */
+typedef struct {
+    const Entry *args;
+    uint32_t arity;
+    double factor;
+    Entry *result;
+} Item;
+
+typedef LIST(Item) Items;
+
+/* Groups the items into runs of lanes and builds a node for each run. */
+void runs_emit(const Lowering *lowering, Op op, Items items);
+/* A value whose lanes are these entries, which share one value, apart from the factor `*coefficient`. */
+Value runs_operand(const Lowering *lowering, const Entry *entries, uint32_t count, double *coefficient);
+
+#endif

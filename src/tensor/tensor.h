@@ -1,0 +1,119 @@
+/* Tensors as element maps: the entries of one row, and where the rows lie in the tensor's order. */
+#ifndef TENSOR_TENSOR_H
+#define TENSOR_TENSOR_H
+
+#include <stddef.h>
+
+#include "tensor/map.h"
+
+enum { TENSOR_RANK_LIMIT = 12 };
+
+/* At most one axis grows with a domain. Its extent is dims[axis] * rows, and it runs as
+ * [dims[axis] / inner][rows][inner]. Entries are in row-major order over `dims`. */
+typedef struct {
+    int rank;
+    size_t dims[TENSOR_RANK_LIMIT];
+    uint32_t domain; /* DOMAIN_NONE if no axis grows. */
+    int axis;
+    size_t inner;
+} Shape;
+
+typedef enum { TENSOR_REAL, TENSOR_INTEGER, TENSOR_BOOLEAN } TensorType;
+
+/* Tensors are immutable and may share entries. */
+typedef struct {
+    Shape shape;
+    TensorType type;
+    const Entry *entries;
+} Tensor;
+
+static inline bool shape_grows(const Shape *shape, int axis) { return shape->domain && shape->axis == axis; }
+
+/* shape.c */
+
+/* The product of dims[first] up to dims[end]. */
+size_t shape_span(const Shape *shape, int first, int end);
+size_t shape_size(const Shape *shape);
+/* Appends an axis: a static one, or one of another shape. */
+void shape_add(const Lowering *lowering, Shape *shape, size_t dim);
+void shape_add_axes(const Lowering *lowering, Shape *shape, const Shape *from, int first, int end);
+/* An extent as an entry, and the shape whose extents are such entries. */
+Entry shape_extent(const Lowering *lowering, const Shape *shape, int axis);
+Shape shape_of_extents(const Lowering *lowering, const Entry *extents, size_t count);
+Shape shape_broadcast(const Lowering *lowering, const Shape *a, const Shape *b);
+/* Counts a negative axis from the end, and checks it. */
+int shape_axis(const Lowering *lowering, int64_t axis, int rank);
+/* Such as "[3*atoms, 128]". */
+const char *shape_text(const Lowering *lowering, const Shape *shape);
+/* Refuses the model, because a fixed size stands where the domain's count belongs. */
+_Noreturn void shape_refuse_baked(const Lowering *lowering, size_t size, uint32_t domain);
+/* For each position of the shape, in order, the sum of its coordinates times the strides. */
+size_t *shape_offsets(const Lowering *lowering, const Shape *shape, const ptrdiff_t *strides);
+void shape_strides(const Shape *shape, ptrdiff_t *strides);
+
+/* layout.c: operators that only move entries */
+
+Tensor tensor_fill(const Lowering *lowering, Shape shape, TensorType type, Entry entry);
+Tensor tensor_number(const Lowering *lowering, double number);
+/* `shape.inner` is worked out here. */
+Tensor tensor_reshape(const Lowering *lowering, Tensor tensor, Shape shape);
+Tensor tensor_transpose(const Lowering *lowering, Tensor tensor, const int *order);
+Tensor tensor_expand(const Lowering *lowering, Tensor tensor, Shape shape);
+/* On the growing axis, `first` and `count` are in multiples of the rows and `step` is 1. */
+Tensor tensor_slice(const Lowering *lowering, Tensor tensor, int axis, size_t first, size_t count,
+                    ptrdiff_t step);
+Tensor tensor_concat(const Lowering *lowering, const Tensor *tensors, size_t count, int axis);
+
+/* arithmetic.c */
+
+/* An elementwise operation, or OP_COMBINE for a sum, with broadcasting. The type is that of the last. */
+Tensor tensor_apply(const Lowering *lowering, Op op, const Tensor *args);
+Tensor tensor_unary(const Lowering *lowering, Op op, Tensor a);
+Tensor tensor_binary(const Lowering *lowering, Op op, Tensor a, Tensor b);
+Tensor tensor_scale(const Lowering *lowering, Tensor tensor, double factor);
+/* OP_COMBINE, OP_MAX or OP_MUL over the axes whose bits are set, which stay with extent 1. */
+Tensor tensor_reduce(const Lowering *lowering, Op op, Tensor tensor, uint32_t axes);
+/* Drops the axes whose bits are set, which have extent 1. */
+Tensor tensor_squeeze(const Lowering *lowering, Tensor tensor, uint32_t axes);
+/* Makes counts of rows into numbers that can be computed with. */
+Tensor tensor_count_rows(const Lowering *lowering, Tensor tensor);
+
+/* contract.c */
+
+/* A tensor with a label on each axis. Labels are below 64. */
+typedef struct {
+    Tensor tensor;
+    uint8_t labels[TENSOR_RANK_LIMIT];
+} Labeled;
+
+/* The product of the operands, summed over all labels but those given, in their order. */
+Tensor tensor_einsum(const Lowering *lowering, Labeled *operands, size_t count, const uint8_t *labels,
+                     int rank);
+
+/* index.c */
+
+/* One place in a tensor, for each row of the tensor that holds the index. */
+typedef struct {
+    size_t offset; /* Among the entries. */
+    Value row;     /* The index along the growing axis, if there is one. */
+    Value shift;   /* A scalar lookup to add to the offset, for an index that depends on the element. */
+} Address;
+
+typedef struct {
+    Shape shape;
+    Address *addresses;
+} Addresses;
+
+/* The places in `data` that the three kinds of ONNX index name. */
+Addresses index_along_axis(const Lowering *lowering, const Shape *data, Tensor indices, int axis);
+Addresses index_elements(const Lowering *lowering, const Shape *data, Tensor indices, int axis);
+Addresses index_tuples(const Lowering *lowering, const Shape *data, Tensor indices);
+
+/* gather.c */
+
+typedef enum { SCATTER_ASSIGN, SCATTER_ADD, SCATTER_MAX, SCATTER_MIN } Scatter;
+
+Tensor tensor_gather(const Lowering *lowering, Tensor data, Addresses places);
+Tensor tensor_scatter(const Lowering *lowering, Tensor data, Addresses places, Tensor updates, Scatter how);
+
+#endif
