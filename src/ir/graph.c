@@ -12,9 +12,10 @@ const OpInfo ir_ops[OP_COUNT] = {
 double ir_evaluate(Op op, double a, double b, double c) {
     switch (op) {
 #define OP(name, text, arity, kind)
-#define ELEMENTWISE(name, text, arity, value)                                                                \
-    case OP_##name: return (value);                                                                          \
-        #include "ir/ops.def"
+/* clang-format off */
+#define ELEMENTWISE(name, text, arity, value) case OP_##name: return (value);
+#include "ir/ops.def"
+        /* clang-format on */
     default: return NAN;
     }
 }
