@@ -4,8 +4,6 @@
 
 #include "ir/potential.h"
 
-enum { LAST_ELEMENT = 118 };
-
 typedef struct {
     Potential potential;
     Value energies; /* A scalar on atoms, or a constant. */

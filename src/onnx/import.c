@@ -55,8 +55,16 @@ static void name_place(const Importer *importer, size_t number) {
 
 static const Operator *find_operator(const Importer *importer, const OnnxNode *node) {
     if (node->domain.size && !bytes_equal(node->domain, "ai.onnx"))
-        REFUSE(importer->lowering, "the operator %.*s of domain '%.*s' is not supported",
+        REFUSE(importer->lowering,
+               "the operator %.*s of domain '%.*s' is not supported; if it is one of the model's functions, "
+               "inline it with onnx.inliner",
                BYTES_TEXT(node->op), BYTES_TEXT(node->domain));
+    if (bytes_equal(node->op, "If") || bytes_equal(node->op, "Loop") || bytes_equal(node->op, "Scan"))
+        REFUSE(
+            importer->lowering,
+            "the operator %.*s is not supported, nor is other control flow. PyTorch's older exporter writes "
+            "it for squeeze, diagonal and scatter_reduce: export with dynamo=True",
+            BYTES_TEXT(node->op));
     const Operator *const tables[] = {onnx_layout_operators, onnx_math_operators, onnx_reduce_operators};
     for (size_t table = 0; table < COUNT_OF(tables); table++)
         for (const Operator *row = tables[table]; row->name; row++)

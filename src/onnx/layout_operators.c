@@ -221,6 +221,18 @@ static int64_t position(const Call *call, const Shape *shape, int axis, Entry en
     return fixed;
 }
 
+/* The first row of a tensor that is one constant throughout. The older exporter's index_add asks for it. */
+static bool take_filled_row(const Call *call, Tensor *tensor, int axis, Entry start, Entry end) {
+    if (!shape_grows(&tensor->shape, axis) || !entry_is_zero(start) || end.value.id || end.coefficient != 1 ||
+        !shape_size(&tensor->shape) || !tensor_is_filled(*tensor))
+        return false;
+    Shape shape = tensor->shape;
+    shape.domain = DOMAIN_NONE;
+    shape.dims[axis] = 1;
+    *tensor = tensor_fill(call->lowering, shape, tensor->type, tensor->entries[0]);
+    return true;
+}
+
 static Tensor lower_slice(const Call *call) {
     Tensor tensor = call->inputs[0];
     Listed starts = call_list(call, 1, NULL), ends = call_list(call, 2, NULL);
@@ -234,6 +246,7 @@ static Tensor lower_slice(const Call *call) {
         int64_t extent = (int64_t)tensor.shape.dims[axis],
                 step = steps.count ? call_constant(call, steps.entries[i]) : 1;
         if (!step) REFUSE(call->lowering, "a step is zero");
+        if (step > 0 && take_filled_row(call, &tensor, axis, starts.entries[i], ends.entries[i])) continue;
         int64_t back = step < 0, first = position(call, &tensor.shape, axis, starts.entries[i]);
         first = bound(first, extent, 0, extent - back);
         int64_t end =
@@ -254,7 +267,8 @@ static Tensor lower_split(const Call *call) {
                            ? position(call, &tensor.shape, axis, sizes.entries[i])
                            : clamp((int64_t)((extent + parts - 1) / parts), 0, (int64_t)(extent - first));
         if (size < 0 || (size_t)size > extent - first) break;
-        if (!size && !sizes.count && shape_grows(&tensor.shape, axis)) break;
+        if (!sizes.count && shape_grows(&tensor.shape, axis) && extent % parts)
+            shape_refuse_mixing(call->lowering, &tensor.shape);
         call->outputs[i] = tensor_slice(call->lowering, tensor, axis, first, (size_t)size, 1);
         first += (size_t)size;
     }
@@ -349,14 +363,14 @@ static Tensor lower_one_hot(const Call *call) {
     Listed values = call_list(call, 2, NULL);
     if (values.count != 2 || depth.value.id) REFUSE(lowering, "it needs a constant depth and two values");
     int rank = indices.shape.rank + 1, axis = call_axis(call, -1, rank), order[TENSOR_RANK_LIMIT + 1];
-    Shape shape = shape_of_extents(lowering, &depth, 1);
-    Entry *positions = map_new(lowering, shape.dims[0]);
-    for (size_t i = 0; i < shape.dims[0]; i++) positions[i] = entry_number((double)i);
+    depth.coefficient = trunc(depth.coefficient);
+    Tensor positions = tensor_positions(lowering, shape_of_extents(lowering, &depth, 1).dims[0]);
+    if (indices.type == TENSOR_REAL) REFUSE(lowering, "its indices must be integers");
     shape_add(lowering, &indices.shape, 1);
     Tensor zero = tensor_number(lowering, 0);
     Tensor wrap = tensor_scale(lowering, tensor_binary(lowering, OP_LESS, indices, zero), depth.coefficient);
-    Tensor hot = tensor_binary(lowering, OP_EQUAL, tensor_binary(lowering, OP_COMBINE, indices, wrap),
-                               (Tensor){shape, TENSOR_INTEGER, positions});
+    Tensor hot =
+        tensor_binary(lowering, OP_EQUAL, tensor_binary(lowering, OP_COMBINE, indices, wrap), positions);
     TensorType type = call->inputs[2].type;
     hot = tensor_apply(lowering, OP_SELECT,
                        (Tensor[]){hot,
@@ -366,11 +380,53 @@ static Tensor lower_one_hot(const Call *call) {
     return tensor_transpose(lowering, hot, order);
 }
 
+/* For the last two axes of a shape: how far each position lies above the diagonal number `k`. */
+static Tensor above_diagonal(const Call *call, const Shape *shape, int64_t k) {
+    const Lowering *lowering = call->lowering;
+    int rank = shape->rank;
+    if (rank < 2) REFUSE(lowering, "its input is not a matrix");
+    if (shape->domain && shape->axis >= rank - 2) shape_refuse_mixing(lowering, shape);
+    Shape matrix = {0};
+    shape_add_axes(lowering, &matrix, shape, rank - 2, rank);
+    Entry *entries = map_new(lowering, shape_size(&matrix)), *next = entries;
+    for (size_t row = 0; row < matrix.dims[0]; row++)
+        for (size_t column = 0; column < matrix.dims[1]; column++)
+            *next++ = entry_number((double)column - (double)row - (double)k);
+    return (Tensor){matrix, TENSOR_INTEGER, entries};
+}
+
+static Tensor lower_eye_like(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Tensor height = above_diagonal(call, &call->inputs[0].shape, call_integer(call, "k", 0));
+    Tensor eye = tensor_binary(lowering, OP_EQUAL, height, tensor_number(lowering, 0));
+    int64_t type = call_integer(call, "dtype", 0);
+    eye.type = type ? onnx_tensor_type(lowering, type) : call->inputs[0].type;
+    return eye;
+}
+
+static Tensor lower_trilu(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Tensor x = call->inputs[0], zero = tensor_number(lowering, 0);
+    int64_t k = call_has_input(call, 1) ? call_constant(call, only_entry(call, 1)) : 0;
+    Tensor inward =
+        tensor_scale(lowering, above_diagonal(call, &x.shape, k), call_integer(call, "upper", 1) ? 1 : -1);
+    return tensor_apply(lowering, OP_SELECT,
+                        (Tensor[]){tensor_binary(lowering, OP_LESS, inward, zero), zero, x});
+}
+
+static Tensor lower_dropout(const Call *call) {
+    if (call_has_input(call, 2) && !entry_is_zero(only_entry(call, 2)))
+        REFUSE(call->lowering, "it is in training mode");
+    return call->inputs[0];
+}
+
 const Operator onnx_layout_operators[] = {
     {"Concat", 1, lower_concat, 0},
     {"Constant", 0, lower_constant, 0},
     {"ConstantOfShape", 1, lower_constant_of_shape, 0},
+    {"Dropout", 1, lower_dropout, 0},
     {"Expand", 2, lower_expand, 0},
+    {"EyeLike", 1, lower_eye_like, 0},
     {"Flatten", 1, lower_flatten, 0},
     {"Gather", 2, lower_gather, 0},
     {"GatherElements", 2, lower_gather_elements, 0},
@@ -389,6 +445,7 @@ const Operator onnx_layout_operators[] = {
     {"Squeeze", 1, lower_squeeze, 0},
     {"Tile", 2, lower_tile, 0},
     {"Transpose", 1, lower_transpose, 0},
+    {"Trilu", 1, lower_trilu, 0},
     {"Unsqueeze", 1, lower_unsqueeze, 0},
     {0},
 };

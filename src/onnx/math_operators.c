@@ -31,18 +31,22 @@ static Tensor by_sign(const Call *call, Tensor x, Tensor above, Tensor below) {
                         (Tensor[]){binary(call, OP_LESS, number(call, 0), x), above, below});
 }
 
-/* Whole multiples of a count of rows pass through. */
 static Tensor toward_zero(const Call *call, Tensor x) {
-    bool counts = false, whole = true;
-    for (size_t i = 0; i < shape_size(&x.shape); i++) {
-        bool count = map_counted_domain(call->lowering->graph, x.entries[i]);
-        counts |= count;
-        whole &=
-            (count || !x.entries[i].value.id) && x.entries[i].coefficient == floor(x.entries[i].coefficient);
+    return mul(call, unary(call, OP_SIGN, x), unary(call, OP_FLOOR, unary(call, OP_ABS, x)));
+}
+
+/* Where `exact` holds a whole multiple of a count of rows, that replaces `rounded`: it can still be an
+ * extent. */
+static Tensor keep_counts(const Call *call, Tensor rounded, Tensor exact) {
+    size_t size = shape_size(&rounded.shape);
+    Entry *entries = arena_copy(call->lowering->arena, rounded.entries, size, sizeof *entries);
+    for (size_t i = 0; i < size; i++) {
+        Entry entry = exact.entries[i];
+        bool countable = !entry.value.id || map_counted_domain(call->lowering->graph, entry);
+        if (countable && entry.coefficient == floor(entry.coefficient)) entries[i] = entry;
     }
-    return counts && whole
-               ? x
-               : mul(call, unary(call, OP_SIGN, x), unary(call, OP_FLOOR, unary(call, OP_ABS, x)));
+    rounded.entries = entries;
+    return rounded;
 }
 
 static Tensor cast(const Call *call, TensorType type) {
@@ -87,13 +91,37 @@ static Tensor lower_is_nan(const Call *call) {
     return is_zero(call, binary(call, OP_EQUAL, call->inputs[0], call->inputs[0]));
 }
 
+static Tensor lower_is_inf(const Call *call) {
+    Tensor found = number(call, 0);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        bool wanted = call_integer(call, sign < 0 ? "detect_negative" : "detect_positive", 1);
+        Tensor equal = binary(call, OP_EQUAL, call->inputs[0], number(call, (double)sign * INFINITY));
+        found = add(call, found, scale(call, equal, wanted));
+    }
+    return as_boolean(found);
+}
+
 /* Integers may be scaled by a rounded reciprocal, so they are divided half a unit further from zero. */
 static Tensor whole_quotient(const Call *call, Tensor a, Tensor b) {
-    for (size_t i = 0; i < shape_size(&a.shape); i++)
-        if (ir_node(call->lowering->graph, a.entries[i].value)->target)
-            return toward_zero(call, binary(call, OP_DIV, a, b));
-    return toward_zero(call,
-                       binary(call, OP_DIV, add(call, a, scale(call, unary(call, OP_SIGN, a), 0.5)), b));
+    Tensor further = add(call, a, scale(call, unary(call, OP_SIGN, a), 0.5));
+    return keep_counts(call, toward_zero(call, binary(call, OP_DIV, further, b)), binary(call, OP_DIV, a, b));
+}
+
+/* The remainder has the sign of the dividend with `fmod`, and otherwise that of the divisor. */
+static Tensor lower_mod(const Call *call) {
+    Tensor a = call->inputs[0], b = call->inputs[1];
+    Tensor quotient =
+        a.type == TENSOR_REAL ? toward_zero(call, binary(call, OP_DIV, a, b)) : whole_quotient(call, a, b);
+    Tensor rest = sub(call, a, mul(call, quotient, b));
+    if (call_integer(call, "fmod", 0)) return rest;
+    return add(call, rest, mul(call, binary(call, OP_LESS, mul(call, rest, b), number(call, 0)), b));
+}
+
+/* Halves go to the even neighbour. */
+static Tensor lower_round(const Call *call) {
+    Tensor raised = shift(call, call->inputs[0], 0.5), up = unary(call, OP_FLOOR, raised);
+    Tensor odd = sub(call, up, scale(call, unary(call, OP_FLOOR, scale(call, up, 0.5)), 2));
+    return sub(call, up, mul(call, odd, binary(call, OP_EQUAL, up, raised)));
 }
 
 static Tensor lower_div(const Call *call) {
@@ -130,6 +158,23 @@ static Tensor lower_cosh(const Call *call) {
 
 static Tensor lower_sinh(const Call *call) {
     return mul(call, unary(call, OP_TANH, call->inputs[0]), lower_cosh(call));
+}
+
+static Tensor log_of_sum_with_root(const Call *call, Tensor x, double under_root) {
+    return unary(call, OP_LOG, add(call, x, unary(call, OP_SQRT, shift(call, mul(call, x, x), under_root))));
+}
+
+/* By its odd symmetry, as the sum would cancel for negative values. */
+static Tensor lower_asinh(const Call *call) {
+    Tensor x = call->inputs[0], sign = by_sign(call, x, number(call, 1), number(call, -1));
+    return mul(call, sign, log_of_sum_with_root(call, mul(call, sign, x), 1));
+}
+
+static Tensor lower_acosh(const Call *call) { return log_of_sum_with_root(call, call->inputs[0], -1); }
+
+static Tensor lower_atanh(const Call *call) {
+    Tensor ratio = binary(call, OP_DIV, shift(call, call->inputs[0], 1), shift(call, lower_neg(call), 1));
+    return scale(call, unary(call, OP_LOG, ratio), 0.5);
 }
 
 /* On a bound the value counts as inside, as in PyTorch. */
@@ -212,10 +257,13 @@ static Tensor lower_gelu(const Call *call) {
 const Operator onnx_math_operators[] = {
     {"Abs", 1, lower_unary, OP_ABS},
     {"Acos", 1, lower_unary, OP_ACOS},
+    {"Acosh", 1, lower_acosh, 0},
     {"Add", 2, lower_fold, OP_COMBINE},
     {"And", 2, lower_fold, OP_MUL},
     {"Asin", 1, lower_asin, OP_ACOS},
+    {"Asinh", 1, lower_asinh, 0},
     {"Atan", 1, lower_unary, OP_ATAN},
+    {"Atanh", 1, lower_atanh, 0},
     {"Cast", 1, lower_cast, 0},
     {"CastLike", 2, lower_cast_like, 0},
     {"Ceil", 1, lower_ceil, 0},
@@ -234,6 +282,7 @@ const Operator onnx_math_operators[] = {
     {"GreaterOrEqual", 2, lower_compare_swapped, OP_LESS_EQUAL},
     {"HardSigmoid", 1, lower_hard_sigmoid, 0},
     {"HardSwish", 1, lower_hard_swish, 0},
+    {"IsInf", 1, lower_is_inf, 0},
     {"IsNaN", 1, lower_is_nan, 0},
     {"LeakyRelu", 1, lower_leaky_relu, 0},
     {"Less", 2, lower_compare, OP_LESS},
@@ -243,6 +292,7 @@ const Operator onnx_math_operators[] = {
     {"Mean", 1, lower_mean, OP_COMBINE},
     {"Min", 1, lower_fold, OP_MIN},
     {"Mish", 1, lower_mish, 0},
+    {"Mod", 2, lower_mod, 0},
     {"Mul", 2, lower_fold, OP_MUL},
     {"Neg", 1, lower_neg, 0},
     {"Not", 1, lower_not, 0},
@@ -251,6 +301,7 @@ const Operator onnx_math_operators[] = {
     {"Pow", 2, lower_pow, OP_POW},
     {"Reciprocal", 1, lower_reciprocal, 0},
     {"Relu", 1, lower_relu, 0},
+    {"Round", 1, lower_round, 0},
     {"Selu", 1, lower_selu, 0},
     {"Sigmoid", 1, lower_unary, OP_SIGMOID},
     {"Sign", 1, lower_unary, OP_SIGN},

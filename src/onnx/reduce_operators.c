@@ -56,6 +56,30 @@ static Tensor lower_reduce_l2(const Call *call) {
     return tensor_unary(call->lowering, OP_SQRT, lower_reduce_squares(call));
 }
 
+static Tensor lower_reduce_log_sum(const Call *call) {
+    return tensor_unary(call->lowering, OP_LOG, lower_reduce(call));
+}
+
+/* Compares one position after another, which does not rely on a value being computed twice alike. */
+static Tensor lower_arg_extreme(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Tensor x = tensor_scale(lowering, call->inputs[0], call->operator->op == OP_MAX ? 1 : - 1);
+    int axis = call_axis(call, 0, x.shape.rank);
+    if (shape_grows(&x.shape, axis)) shape_refuse_mixing(lowering, &x.shape);
+    if (!x.shape.dims[axis]) REFUSE(lowering, "its axis is empty");
+    Op beaten = call_integer(call, "select_last_index", 0) ? OP_LESS_EQUAL : OP_LESS;
+    Tensor best = tensor_slice(lowering, x, axis, 0, 1, 1);
+    Tensor found = tensor_fill(lowering, best.shape, TENSOR_INTEGER, entry_number(0));
+    for (size_t i = 1; i < x.shape.dims[axis]; i++) {
+        Tensor next = tensor_slice(lowering, x, axis, i, 1, 1),
+               wins = tensor_binary(lowering, beaten, best, next);
+        found =
+            tensor_apply(lowering, OP_SELECT, (Tensor[]){wins, tensor_number(lowering, (double)i), found});
+        best = tensor_binary(lowering, OP_MAX, best, next);
+    }
+    return call_integer(call, "keepdims", 1) ? found : tensor_squeeze(lowering, found, 1U << axis);
+}
+
 /* x less its maximum, the exponential of that, and the exponential's sum. */
 typedef struct {
     Tensor peak, lowered, weights, total;
@@ -105,18 +129,44 @@ static Tensor lower_layer_normalization(const Call *call) {
     return call_has_input(call, 2) ? tensor_binary(lowering, OP_COMBINE, x, call->inputs[2]) : x;
 }
 
+/* An input with one number for each channel, shaped to broadcast along axis 1 of the first input. */
+static Tensor by_channel(const Call *call, size_t input) {
+    Tensor tensor = call->inputs[input];
+    for (int axis = 2; axis < call->inputs[0].shape.rank; axis++) shape_add(call->lowering, &tensor.shape, 1);
+    return tensor;
+}
+
+static Tensor scale_channels(const Call *call, Tensor x) {
+    x = tensor_binary(call->lowering, OP_MUL, x, by_channel(call, 1));
+    return tensor_binary(call->lowering, OP_COMBINE, x, by_channel(call, 2));
+}
+
 static Tensor lower_batch_normalization(const Call *call) {
+    if (call_integer(call, "training_mode", 0)) REFUSE(call->lowering, "it is in training mode");
+    Tensor centred = difference(call->lowering, call->inputs[0], by_channel(call, 3));
+    return scale_channels(call, standardize(call, centred, by_channel(call, 4)));
+}
+
+static Tensor lower_instance_normalization(const Call *call) {
     const Lowering *lowering = call->lowering;
-    if (call_integer(call, "training_mode", 0)) REFUSE(lowering, "it is in training mode");
-    Tensor by_channel[5];
-    for (size_t i = 1; i < 5; i++) {
-        by_channel[i] = call->inputs[i];
-        for (int axis = 2; axis < call->inputs[0].shape.rank; axis++)
-            shape_add(lowering, &by_channel[i].shape, 1);
-    }
-    Tensor x = standardize(call, difference(lowering, call->inputs[0], by_channel[3]), by_channel[4]);
-    return tensor_binary(lowering, OP_COMBINE, tensor_binary(lowering, OP_MUL, x, by_channel[1]),
-                         by_channel[2]);
+    Tensor x = call->inputs[0];
+    uint32_t axes = ((1U << x.shape.rank) - 1) & ~3U;
+    x = difference(lowering, x, mean(lowering, x, axes));
+    return scale_channels(call, standardize(call, x, mean(lowering, square(lowering, x), axes)));
+}
+
+/* A zero vector stays zero. */
+static Tensor lower_lp_normalization(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Tensor x = call->inputs[0];
+    int64_t p = call_integer(call, "p", 2);
+    if (p != 1 && p != 2) REFUSE(lowering, "'p' must be 1 or 2");
+    Tensor norm =
+        tensor_reduce(lowering, OP_COMBINE, p == 1 ? tensor_unary(lowering, OP_ABS, x) : square(lowering, x),
+                      1U << call_axis(call, -1, x.shape.rank));
+    if (p == 2) norm = tensor_unary(lowering, OP_SQRT, norm);
+    norm = tensor_apply(lowering, OP_SELECT, (Tensor[]){norm, norm, tensor_number(lowering, 1)});
+    return tensor_binary(lowering, OP_DIV, x, norm);
 }
 
 /* Products. Labels below LETTERS are an equation's letters; the rest number batch axes from the last. */
@@ -153,6 +203,29 @@ static Tensor lower_gemm(const Call *call) {
     if (!call_has_input(call, 2)) return product;
     return tensor_binary(lowering, OP_COMBINE, product,
                          tensor_scale(lowering, call->inputs[2], call_number(call, "beta", 1)));
+}
+
+/* A product with a triangle of ones. */
+static Tensor lower_cum_sum(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    Labeled operands[2] = {{.tensor = call->inputs[0]}, {.labels = {DEPTH, COLUMN}}};
+    Shape shape = call->inputs[0].shape;
+    Listed named = call_list(call, 1, NULL);
+    if (named.count != 1) REFUSE(lowering, "it needs one axis");
+    int axis = shape_axis(lowering, call_constant(call, named.entries[0]), shape.rank);
+    if (shape_grows(&shape, axis)) shape_refuse_mixing(lowering, &shape);
+    Tensor to = tensor_scale(lowering, tensor_positions(lowering, shape.dims[axis]),
+                             call_integer(call, "reverse", 0) ? -1 : 1),
+           from = to;
+    shape_add(lowering, &from.shape, 1);
+    operands[1].tensor =
+        tensor_binary(lowering, call_integer(call, "exclusive", 0) ? OP_LESS : OP_LESS_EQUAL, from, to);
+    uint8_t labels[TENSOR_RANK_LIMIT];
+    for (int i = 0; i < shape.rank; i++) {
+        labels[i] = (uint8_t)(i == axis ? COLUMN : LETTERS + i);
+        operands[0].labels[i] = i == axis ? DEPTH : labels[i];
+    }
+    return tensor_einsum(lowering, operands, 2, labels, shape.rank);
 }
 
 /* One operand's part of an equation, or the result's. */
@@ -230,15 +303,21 @@ static Tensor lower_einsum(const Call *call) {
 }
 
 const Operator onnx_reduce_operators[] = {
+    {"ArgMax", 1, lower_arg_extreme, OP_MAX},
+    {"ArgMin", 1, lower_arg_extreme, OP_MIN},
     {"BatchNormalization", 5, lower_batch_normalization, 0},
+    {"CumSum", 2, lower_cum_sum, 0},
     {"Einsum", 1, lower_einsum, 0},
     {"Gemm", 2, lower_gemm, 0},
+    {"InstanceNormalization", 3, lower_instance_normalization, 0},
     {"LayerNormalization", 2, lower_layer_normalization, OP_COMBINE},
     {"LogSoftmax", 1, lower_softmax, OP_LOG},
+    {"LpNormalization", 1, lower_lp_normalization, 0},
     {"MatMul", 2, lower_matmul, 0},
     {"RMSNormalization", 2, lower_layer_normalization, 0},
     {"ReduceL1", 1, lower_reduce_l1, OP_COMBINE},
     {"ReduceL2", 1, lower_reduce_l2, OP_COMBINE},
+    {"ReduceLogSum", 1, lower_reduce_log_sum, OP_COMBINE},
     {"ReduceLogSumExp", 1, lower_reduce_log_sum_exp, 0},
     {"ReduceMax", 1, lower_reduce, OP_MAX},
     {"ReduceMean", 1, lower_reduce_mean, 0},

@@ -5,6 +5,9 @@ Tensor tensor_apply(const Lowering *lowering, Op op, const Tensor *args) {
     int arity = op == OP_COMBINE ? 2 : ir_ops[op].arity;
     Shape shape = args[0].shape;
     for (int i = 1; i < arity; i++) shape = shape_broadcast(lowering, &shape, &args[i].shape);
+    for (int i = 0; i < arity; i++)
+        if (args[i].shape.domain && args[i].shape.inner != shape.inner && !tensor_is_filled(args[i]))
+            shape.inner = args[i].shape.inner;
     const Entry *entries[3] = {0};
     for (int i = 0; i < arity; i++) entries[i] = tensor_expand(lowering, args[i], shape).entries;
     return (Tensor){shape, args[arity - 1].type, map_apply(lowering, op, entries, shape_size(&shape))};
@@ -78,9 +81,7 @@ Tensor tensor_count_rows(const Lowering *lowering, Tensor tensor) {
     Entry *entries = arena_copy(lowering->arena, tensor.entries, size, sizeof *entries);
     for (size_t i = 0; i < size; i++) {
         uint32_t domain = map_counted_domain(lowering->graph, entries[i]);
-        if (!domain) continue;
-        entries[i] = entry_number(entries[i].coefficient);
-        reduce_rows(lowering, OP_COMBINE, domain, &entries[i], 1);
+        if (domain) entries[i].value = map_count(lowering, domain);
     }
     tensor.entries = entries;
     return tensor;

@@ -2,6 +2,8 @@
 #include "tensor/product.h"
 #include "tensor/tensor.h"
 
+enum { LARGEST_PICK = 1 << 18 };
+
 typedef uint64_t LabelSet;
 
 static LabelSet bit(uint8_t label) { return (LabelSet)1 << label; }
@@ -18,13 +20,22 @@ static int axis_of(const Labeled *operand, uint8_t label) {
     return -1;
 }
 
+static void take_diagonals(const Lowering *lowering, Labeled *operand) {
+    for (int axis = operand->tensor.shape.rank - 1; axis > 0; axis--) {
+        int first = axis_of(operand, operand->labels[axis]);
+        if (first == axis) continue;
+        operand->tensor = tensor_diagonal(lowering, operand->tensor, first, axis);
+        memmove(operand->labels + axis, operand->labels + axis + 1,
+                (size_t)(operand->tensor.shape.rank - axis));
+    }
+}
+
 /* Sums over the labels that are not wanted, and drops axes of extent 1, which broadcast. */
 static Labeled trim(const Lowering *lowering, Labeled operand, LabelSet wanted) {
     const Shape *shape = &operand.tensor.shape;
     uint32_t summed = 0, dropped = 0;
     Labeled trimmed = {0};
     for (int axis = 0, kept = 0; axis < shape->rank; axis++) {
-        if (axis_of(&operand, operand.labels[axis]) != axis) REFUSE(lowering, "a diagonal is not supported");
         if (shape->dims[axis] == 1 && !shape_grows(shape, axis))
             dropped |= 1U << axis;
         else if (wanted & bit(operand.labels[axis]))
@@ -113,14 +124,35 @@ static double result_size(const Labeled *a, const Labeled *b, LabelSet wanted) {
     return size;
 }
 
-/* Contracts the two operands whose product is smallest, leaving one operand fewer. */
+typedef enum { CONSTANT, BY_ELEMENT, COMPUTED } Origin;
+
+static Origin origin_of(const Graph *graph, Tensor tensor) {
+    Origin origin = CONSTANT;
+    for (size_t i = 0, size = shape_size(&tensor.shape); i < size; i++) {
+        if (!tensor.entries[i].value.id) continue;
+        if (ir_node(graph, tensor.entries[i].value)->op != OP_LOOKUP) return COMPUTED;
+        origin = BY_ELEMENT;
+    }
+    return origin;
+}
+
+/* A one-hot vector summed against weights costs nothing at run time: it picks them by element. */
+static bool picks_weights(const Graph *graph, const Labeled *a, const Labeled *b, LabelSet wanted) {
+    if (!(labels_of(a) & labels_of(b) & ~wanted)) return false;
+    Origin left = origin_of(graph, a->tensor), right = origin_of(graph, b->tensor);
+    return left != right && left != COMPUTED && right != COMPUTED;
+}
+
+/* Contracts the two operands whose product is smallest or free, leaving one operand fewer. */
 static void contract_cheapest(const Lowering *lowering, Labeled *operands, size_t count, LabelSet output) {
     size_t first = 0, second = 1;
     double smallest = -1;
-    for (size_t a = 0; a < count; a++)
+    for (size_t a = 0; count > 2 && a < count; a++)
         for (size_t b = a + 1; b < count; b++) {
-            double size =
-                result_size(&operands[a], &operands[b], wanted_beyond(operands, count, a, b, output));
+            LabelSet wanted = wanted_beyond(operands, count, a, b, output);
+            double size = result_size(&operands[a], &operands[b], wanted);
+            if (size <= LARGEST_PICK && picks_weights(lowering->graph, &operands[a], &operands[b], wanted))
+                size = 0;
             if (smallest >= 0 && size >= smallest) continue;
             smallest = size;
             first = a;
@@ -138,6 +170,7 @@ Tensor tensor_einsum(const Lowering *lowering, Labeled *operands, size_t count, 
         if (output & bit(labels[axis])) REFUSE(lowering, "a label occurs twice in the result");
         output |= bit(labels[axis]);
     }
+    for (size_t i = 0; i < count; i++) take_diagonals(lowering, &operands[i]);
     for (; count > 1; count--) contract_cheapest(lowering, operands, count, output);
     Labeled result = trim(lowering, operands[0], output);
     int order[TENSOR_RANK_LIMIT];

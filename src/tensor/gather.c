@@ -1,35 +1,38 @@
 /* Reading and writing a tensor at addresses. */
 #include <math.h>
 
+#include "tensor/elements.h"
 #include "tensor/tensor.h"
 
 /* Whether the address stays on the row that holds it. */
 static bool stays(const Graph *graph, Value row) { return !row.id || ir_is_own_row(graph, row); }
 
-/* The offsets that an address can take, and for each a value that is 1 where it does. */
+/* An amount that a shift can have, and a value that is 1 where it does. */
 typedef struct {
-    size_t offset;
+    size_t amount;
     Entry taken;
 } Case;
 
-typedef LIST(Case) Cases;
+typedef struct {
+    Value shift;
+    LIST(Case) list;
+} Cases;
 
-static Cases cases_of(const Lowering *lowering, Address address) {
+/* Makes `cases`, which may be empty or those of an earlier address, the cases of `shift`. */
+static void find_cases(const Lowering *lowering, Value shift, Cases *cases) {
+    if (cases->list.count && cases->shift.id == shift.id) return;
     Graph *graph = lowering->graph;
-    Cases cases = {0};
-    if (!address.shift.id) {
-        PUSH(lowering->arena, cases, (Case){address.offset, entry_number(1)});
-        return cases;
-    }
-    const Node *node = ir_node(graph, address.shift);
+    cases->shift = shift;
+    cases->list.count = 0;
+    if (!shift.id) shift = ir_number(graph, 0);
+    ElementTable table = elements_tabulate(lowering, shift);
     Interner seen = {.arena = lowering->arena};
-    for (size_t row = 0; row < ir_key_rows(graph, node->args[0]); row++) {
-        double shift = ir_data(graph, node)[row];
-        if (intern(&seen, &shift, sizeof shift) < cases.count) continue;
-        Value taken = ir_binary(graph, OP_EQUAL, address.shift, ir_number(graph, shift));
-        PUSH(lowering->arena, cases, (Case){address.offset + (size_t)shift, map_entry(graph, taken, 0)});
+    for (size_t row = 0; row < table.rows; row++) {
+        double amount = table.numbers[row];
+        if (intern(&seen, &amount, sizeof amount) < cases->list.count) continue;
+        Value taken = ir_binary(graph, OP_EQUAL, shift, ir_number(graph, amount));
+        PUSH(lowering->arena, cases->list, (Case){(size_t)amount, map_entry(graph, taken, 0)});
     }
-    return cases;
 }
 
 static bool is_constant(Tensor tensor) {
@@ -49,20 +52,15 @@ static Entry *gather_table(const Lowering *lowering, Tensor data, const Address 
     for (size_t group = 0; group < groups.count; group++) {
         const uint32_t *members = groups.members + groups.starts[group];
         uint32_t width = groups.starts[group + 1] - groups.starts[group];
-        const Node *shift = ir_node(graph, addresses[members[0]].shift);
-        if (shift->op != OP_LOOKUP) {
+        Value shift = addresses[members[0]].shift;
+        ElementTable table = elements_tabulate(lowering, shift.id ? shift : ir_number(graph, 0));
+        double *numbers = arena_allocate(lowering->arena, table.rows, width * sizeof *numbers);
+        for (size_t row = 0; row < table.rows; row++)
             for (uint32_t lane = 0; lane < width; lane++)
-                entries[members[lane]] = data.entries[addresses[members[lane]].offset];
-            continue;
-        }
-        size_t rows = ir_key_rows(graph, shift->args[0]);
-        double *table = NEW(lowering->arena, double, rows *width);
-        for (size_t row = 0; row < rows; row++)
-            for (uint32_t lane = 0; lane < width; lane++)
-                table[row * width + lane] =
-                    data.entries[addresses[members[lane]].offset + (size_t)ir_data(graph, shift)[row]]
-                        .coefficient;
-        Value lookup = ir_lookup(graph, shift->args[0], table, width);
+                numbers[row * width + lane] =
+                    data.entries[addresses[members[lane]].offset + (size_t)table.numbers[row]].coefficient;
+        table.numbers = numbers;
+        Value lookup = elements_look_up(lowering, table, width);
         for (uint32_t lane = 0; lane < width; lane++) entries[members[lane]] = map_entry(graph, lookup, lane);
     }
     return entries;
@@ -76,12 +74,13 @@ static Entry read_entry(const Lowering *lowering, Tensor data, size_t offset, Va
 static Entry *gather_cases(const Lowering *lowering, Tensor data, const Address *addresses, size_t count) {
     LIST(Entry) taken = {0}, values = {0};
     size_t *starts = NEW(lowering->arena, size_t, count + 1);
+    Cases cases = {0};
     for (size_t i = 0; i < count; i++) {
-        Cases cases = cases_of(lowering, addresses[i]);
-        for (size_t j = 0; j < cases.count; j++) {
-            PUSH(lowering->arena, taken, cases.items[j].taken);
-            PUSH(lowering->arena, values,
-                 read_entry(lowering, data, cases.items[j].offset, addresses[i].row));
+        find_cases(lowering, addresses[i].shift, &cases);
+        for (size_t j = 0; j < cases.list.count; j++) {
+            size_t offset = addresses[i].offset + cases.list.items[j].amount;
+            PUSH(lowering->arena, taken, cases.list.items[j].taken);
+            PUSH(lowering->arena, values, read_entry(lowering, data, offset, addresses[i].row));
         }
         starts[i + 1] = taken.count;
     }
@@ -112,12 +111,14 @@ typedef struct {
 
 static Writes list_writes(const Lowering *lowering, Addresses places, Tensor updates) {
     Writes writes = {0};
+    Cases cases = {0};
     for (size_t i = 0; i < shape_size(&places.shape); i++) {
-        Cases cases = cases_of(lowering, places.addresses[i]);
-        for (size_t j = 0; j < cases.count; j++) {
-            PUSH(lowering->arena, writes.taken, cases.items[j].taken);
+        find_cases(lowering, places.addresses[i].shift, &cases);
+        for (size_t j = 0; j < cases.list.count; j++) {
+            size_t offset = places.addresses[i].offset + cases.list.items[j].amount;
+            PUSH(lowering->arena, writes.taken, cases.list.items[j].taken);
             PUSH(lowering->arena, writes.values, updates.entries[i]);
-            PUSH(lowering->arena, writes.offsets, (uint32_t)cases.items[j].offset);
+            PUSH(lowering->arena, writes.offsets, (uint32_t)offset);
             PUSH(lowering->arena, writes.rows, places.addresses[i].row);
         }
     }
@@ -175,13 +176,20 @@ Tensor tensor_scatter(const Lowering *lowering, Tensor data, Addresses places, T
         REFUSE(lowering, "updates of shape %s do not fit their indices",
                shape_text(lowering, &updates.shape));
     Writes writes = list_writes(lowering, places, tensor_expand(lowering, updates, places.shape));
+    /* The order of the writes then does not matter, only whether a place gets any. */
+    bool one_constant = tensor_is_filled(updates);
     for (size_t i = 0; i < writes.rows.count; i++) {
-        bool onto_fixed = places.shape.domain && !data.shape.domain;
-        if (how == SCATTER_ASSIGN && (onto_fixed || !stays(lowering->graph, writes.rows.items[i])))
-            REFUSE(lowering,
-                   "it assigns several rows of '%s' to one place; only add, max and min can combine them",
-                   lowering->graph->domains[places.shape.domain].name);
-        if (onto_fixed) writes.rows.items[i] = map_system_index(lowering, places.shape.domain);
+        Value *row = &writes.rows.items[i];
+        if (places.shape.domain && !data.shape.domain) *row = map_system_index(lowering, places.shape.domain);
+        if (how != SCATTER_ASSIGN || stays(lowering->graph, *row)) continue;
+        if (!one_constant)
+            REFUSE(
+                lowering,
+                "it assigns several rows of '%s' to one place, so the result is not defined. PyTorch exports "
+                "scatter_reduce with 'mean' that way, and without dynamo=True also index_add and index_put: "
+                "use scatter_add",
+                lowering->graph->domains[places.shape.domain].name);
+        writes.taken.items[i] = map_through(lowering, OP_SEGMENT_SUM, writes.taken.items[i], *row);
     }
     Buckets by_place =
         buckets_sort(lowering->arena, writes.offsets.items, writes.offsets.count, shape_size(&data.shape));

@@ -1,72 +1,84 @@
 /* Turning index tensors into addresses. */
 #include <math.h>
 
+#include "tensor/elements.h"
 #include "tensor/tensor.h"
 
-static size_t checked_position(const Lowering *lowering, double index, size_t extent) {
-    if (!(index >= -(double)extent && index < (double)extent) || index != floor(index))
-        REFUSE(lowering, "the index %g lies outside an axis of extent %zu", index, extent);
+/* A position on a fixed axis, or a slot within a row. Only the former counts from the end when negative. */
+static size_t checked_position(const Lowering *lowering, double index, size_t extent, bool wraps) {
+    if (!(index >= (wraps ? -(double)extent : 0) && index < (double)extent) || index != floor(index))
+        REFUSE(lowering, "the index %g lies outside %s of extent %zu", index, wraps ? "an axis" : "a row",
+               extent);
     return (size_t)(index < 0 ? index + (double)extent : index);
 }
 
-/* An index that depends on the element is checked for every element of the model. */
-static Value element_shift(const Lowering *lowering, Value index, size_t extent, size_t stride) {
-    Graph *graph = lowering->graph;
-    const Node *node = ir_node(graph, index);
-    size_t rows = ir_key_rows(graph, node->args[0]);
-    double *shifts = NEW(lowering->arena, double, rows);
-    for (size_t row = 0; row < rows; row++)
-        shifts[row] = (double)(checked_position(lowering, ir_data(graph, node)[row], extent) * stride);
-    return ir_lookup(graph, node->args[0], shifts, 1);
+/* The move to a position that may depend on elements. It is checked for all elements of the model. */
+static Address move_within(const Lowering *lowering, const Shape *data, int axis, Value position) {
+    ElementTable table = elements_tabulate(lowering, position);
+    if (!table.numbers)
+        REFUSE(lowering, "an index into a fixed axis must be a constant or depend on elements alone");
+    size_t stride = shape_span(data, axis + 1, data->rank);
+    double *shifts = NEW(lowering->arena, double, table.rows), number;
+    for (size_t row = 0; row < table.rows; row++)
+        shifts[row] = (double)(stride * checked_position(lowering, table.numbers[row], data->dims[axis],
+                                                         !shape_grows(data, axis)));
+    table.numbers = shifts;
+    Value shift = elements_look_up(lowering, table, 1);
+    return ir_is_number(lowering->graph, shift, &number) ? (Address){.offset = (size_t)number}
+                                                         : (Address){.shift = shift};
 }
 
-static void move_along_rows(const Lowering *lowering, Address *address, const Shape *data, Entry index) {
-    const Node *node = ir_node(lowering->graph, index.value);
+static Address move_along_rows(const Lowering *lowering, const Shape *data, Entry index) {
     const char *name = lowering->graph->domains[data->domain].name;
     if (!index.value.id)
         REFUSE(lowering,
                "it picks the fixed row %g of '%s': was their number baked in when the model was exported?",
                index.coefficient, name);
-    if (node->target != data->domain || !node->domain || index.coefficient != 1 ||
-        data->dims[data->axis] != 1)
+    Slotted parts = map_split_index(lowering, index);
+    if (!map_is_index(lowering->graph, index) ||
+        ir_node(lowering->graph, index.value)->target != data->domain)
         REFUSE(lowering, "it mixes rows of '%s' through an index that is not one of the model's inputs",
                name);
-    address->row = index.value;
+    if (parts.stride != (double)data->dims[data->axis] || data->inner != data->dims[data->axis])
+        shape_refuse_mixing(lowering, data);
+    Address move = move_within(lowering, data, data->axis, parts.slot);
+    move.row = parts.row;
+    return move;
 }
 
+static Address find_move(const Lowering *lowering, const Shape *data, int axis, Entry index) {
+    if (shape_grows(data, axis)) return move_along_rows(lowering, data, index);
+    uint32_t target = ir_node(lowering->graph, index.value)->target;
+    if (target) shape_refuse_baked(lowering, data->dims[axis], target);
+    return move_within(lowering, data, axis, map_scalar(lowering, index));
+}
+
+/* Exporters repeat an index over all channels, so each move is worked out once. */
+typedef struct {
+    const Lowering *lowering;
+    const Shape *data;
+    Interner seen;
+    LIST(Address) moves;
+} Mover;
+
 /* Moves an address to position `index` of one axis. */
-static void move(const Lowering *lowering, Address *address, const Shape *data, int axis, Entry index) {
-    if (shape_grows(data, axis)) {
-        move_along_rows(lowering, address, data, index);
+static void move(Mover *mover, Address *address, int axis, Entry index) {
+    const Lowering *lowering = mover->lowering;
+    const Shape *data = mover->data;
+    if (!index.value.id && !shape_grows(data, axis)) {
+        address->offset += checked_position(lowering, index.coefficient, data->dims[axis], true) *
+                           shape_span(data, axis + 1, data->rank);
         return;
     }
-    Graph *graph = lowering->graph;
-    size_t extent = data->dims[axis], stride = shape_span(data, axis + 1, data->rank);
-    if (!index.value.id) {
-        address->offset += checked_position(lowering, index.coefficient, extent) * stride;
-        return;
-    }
-    if (ir_node(graph, index.value)->target)
-        shape_refuse_baked(lowering, extent, ir_node(graph, index.value)->target);
-    Value shift = map_scalar(lowering, index);
-    double number;
-    if (ir_is_number(graph, shift, &number)) {
-        address->offset += checked_position(lowering, number, extent) * stride;
-        return;
-    }
-    if (ir_node(graph, shift)->op == OP_LOOKUP) {
-        shift = element_shift(lowering, shift, extent, stride);
-        if (address->shift.id) shift = ir_add(graph, shift, address->shift);
-    }
-    if (ir_is_number(graph, shift, &number)) {
-        address->offset += (size_t)number;
-        address->shift = (Value){0};
-    } else if (ir_node(graph, shift)->op == OP_LOOKUP) {
-        address->shift = shift;
-    } else {
-        REFUSE(lowering,
-               "an index into a fixed axis must be a constant or depend on the element of one atom");
-    }
+    Entry key[] = {index, entry_number(axis)};
+    uint32_t number = intern(&mover->seen, key, sizeof key);
+    if (number >= mover->moves.count)
+        PUSH(lowering->arena, mover->moves, find_move(lowering, data, axis, index));
+    Address step = mover->moves.items[number];
+    address->offset += step.offset;
+    if (step.row.id) address->row = step.row;
+    if (step.shift.id)
+        address->shift = address->shift.id ? ir_add(lowering->graph, address->shift, step.shift) : step.shift;
 }
 
 /* Addresses [outer][indices][inner], where `outer` and `inner` are axes of the data that pass through. */
@@ -90,7 +102,8 @@ static Addresses spread(const Lowering *lowering, const Shape *data, int first, 
 Addresses index_along_axis(const Lowering *lowering, const Shape *data, Tensor indices, int axis) {
     size_t count = shape_size(&indices.shape);
     Address *picked = NEW(lowering->arena, Address, count);
-    for (size_t i = 0; i < count; i++) move(lowering, &picked[i], data, axis, indices.entries[i]);
+    Mover mover = {lowering, data, .seen.arena = lowering->arena};
+    for (size_t i = 0; i < count; i++) move(&mover, &picked[i], axis, indices.entries[i]);
     return spread(lowering, data, axis, axis + 1, &indices.shape, picked);
 }
 
@@ -102,9 +115,10 @@ Addresses index_tuples(const Lowering *lowering, const Shape *data, Tensor indic
     int length = (int)shape.dims[--shape.rank];
     size_t count = shape_size(&shape);
     Address *picked = NEW(lowering->arena, Address, count);
+    Mover mover = {lowering, data, .seen.arena = lowering->arena};
     for (size_t i = 0; i < count; i++)
         for (int axis = 0; axis < length; axis++)
-            move(lowering, &picked[i], data, axis, indices.entries[i * (size_t)length + (size_t)axis]);
+            move(&mover, &picked[i], axis, indices.entries[i * (size_t)length + (size_t)axis]);
     return spread(lowering, data, 0, length, &shape, picked);
 }
 
@@ -128,9 +142,10 @@ Addresses index_elements(const Lowering *lowering, const Shape *data, Tensor ind
     strides[axis] = 0;
     const size_t *offsets = shape_offsets(lowering, shape, strides);
     Addresses places = {*shape, NEW(lowering->arena, Address, shape_size(shape))};
+    Mover mover = {lowering, data, .seen.arena = lowering->arena};
     for (size_t i = 0; i < shape_size(shape); i++) {
         places.addresses[i].offset = offsets[i];
-        move(lowering, &places.addresses[i], data, axis, indices.entries[i]);
+        move(&mover, &places.addresses[i], axis, indices.entries[i]);
     }
     return places;
 }

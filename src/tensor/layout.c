@@ -12,6 +12,14 @@ Tensor tensor_number(const Lowering *lowering, double number) {
     return tensor_fill(lowering, (Shape){0}, TENSOR_REAL, entry_number(number));
 }
 
+Tensor tensor_positions(const Lowering *lowering, size_t count) {
+    Shape shape = {0};
+    shape_add(lowering, &shape, count);
+    Entry *entries = map_new(lowering, count);
+    for (size_t i = 0; i < count; i++) entries[i] = entry_number((double)i);
+    return (Tensor){shape, TENSOR_INTEGER, entries};
+}
+
 static Tensor strided(const Lowering *lowering, Tensor tensor, Shape shape, size_t first,
                       const ptrdiff_t *strides) {
     size_t size = shape_size(&shape);
@@ -21,17 +29,11 @@ static Tensor strided(const Lowering *lowering, Tensor tensor, Shape shape, size
     return (Tensor){shape, tensor.type, entries};
 }
 
-/* One constant throughout: then it does not matter where its rows lie. */
-static bool is_filled(Tensor tensor) {
+bool tensor_is_filled(Tensor tensor) {
     for (size_t i = 0; i < shape_size(&tensor.shape); i++)
         if (tensor.entries[i].value.id || tensor.entries[i].coefficient != tensor.entries[0].coefficient)
             return false;
     return true;
-}
-
-static _Noreturn void refuse_mixing(const Lowering *lowering, const Shape *shape) {
-    REFUSE(lowering, "it mixes rows of '%s' in a tensor of shape %s",
-           lowering->graph->domains[shape->domain].name, shape_text(lowering, shape));
 }
 
 Tensor tensor_reshape(const Lowering *lowering, Tensor tensor, Shape shape) {
@@ -46,7 +48,7 @@ Tensor tensor_reshape(const Lowering *lowering, Tensor tensor, Shape shape) {
         size_t after = from->inner * shape_span(from, from->axis + 1, from->rank);
         size_t stride = shape_span(&shape, shape.axis + 1, shape.rank);
         bool fits = after && stride && after % stride == 0 && shape.dims[shape.axis] % (after / stride) == 0;
-        if (!fits && !is_filled(tensor)) refuse_mixing(lowering, from);
+        if (!fits && !tensor_is_filled(tensor)) shape_refuse_mixing(lowering, from);
         shape.inner = fits ? after / stride : 1;
     }
     tensor.shape = shape;
@@ -67,7 +69,8 @@ Tensor tensor_transpose(const Lowering *lowering, Tensor tensor, const int *orde
 Tensor tensor_expand(const Lowering *lowering, Tensor tensor, Shape shape) {
     const Shape *from = &tensor.shape;
     shape = shape_broadcast(lowering, &shape, from);
-    if (from->domain && from->inner != shape.inner && !is_filled(tensor)) refuse_mixing(lowering, from);
+    if (from->domain && from->inner != shape.inner && !tensor_is_filled(tensor))
+        shape_refuse_mixing(lowering, from);
     if (shape_size(&shape) == shape_size(from)) return (Tensor){shape, tensor.type, tensor.entries};
     ptrdiff_t strides[TENSOR_RANK_LIMIT] = {0};
     int added = shape.rank - from->rank;
@@ -81,7 +84,7 @@ Tensor tensor_slice(const Lowering *lowering, Tensor tensor, int axis, size_t fi
                     ptrdiff_t step) {
     Shape shape = tensor.shape;
     if (shape_grows(&shape, axis)) {
-        if (step != 1 || first % shape.inner || count % shape.inner) refuse_mixing(lowering, &shape);
+        if (step != 1 || first % shape.inner || count % shape.inner) shape_refuse_mixing(lowering, &shape);
         if (!count) shape.domain = DOMAIN_NONE;
     }
     ptrdiff_t strides[TENSOR_RANK_LIMIT];
@@ -92,6 +95,20 @@ Tensor tensor_slice(const Lowering *lowering, Tensor tensor, int axis, size_t fi
     return strided(lowering, tensor, shape, first, strides);
 }
 
+Tensor tensor_diagonal(const Lowering *lowering, Tensor tensor, int first, int second) {
+    const Shape *from = &tensor.shape;
+    if (shape_grows(from, first) || shape_grows(from, second) || from->dims[first] != from->dims[second])
+        REFUSE(lowering, "axes %d and %d of %s have no diagonal", first, second, shape_text(lowering, from));
+    ptrdiff_t strides[TENSOR_RANK_LIMIT];
+    shape_strides(from, strides);
+    strides[first] += strides[second];
+    for (int axis = second; axis + 1 < from->rank; axis++) strides[axis] = strides[axis + 1];
+    Shape shape = {0};
+    shape_add_axes(lowering, &shape, from, 0, second);
+    shape_add_axes(lowering, &shape, from, second + 1, from->rank);
+    return strided(lowering, tensor, shape, 0, strides);
+}
+
 /* Checks that `part` can follow `whole` along the axis. */
 static void check_part(const Lowering *lowering, const Shape *whole, Tensor tensor, int axis) {
     const Shape *part = &tensor.shape;
@@ -99,7 +116,7 @@ static void check_part(const Lowering *lowering, const Shape *whole, Tensor tens
     for (int other = 0; match && other < whole->rank; other++) {
         bool grows = shape_grows(whole, other);
         if (grows != shape_grows(part, other)) {
-            if (other == axis) refuse_mixing(lowering, grows ? whole : part);
+            if (other == axis) shape_refuse_mixing(lowering, grows ? whole : part);
             shape_refuse_baked(lowering, (grows ? part : whole)->dims[other], (grows ? whole : part)->domain);
         }
         match = other == axis || whole->dims[other] == part->dims[other];
@@ -107,8 +124,8 @@ static void check_part(const Lowering *lowering, const Shape *whole, Tensor tens
     if (!match || whole->domain != part->domain)
         REFUSE(lowering, "the shapes %s and %s cannot be joined", shape_text(lowering, whole),
                shape_text(lowering, part));
-    if (whole->domain && whole->inner != part->inner && (whole->axis == axis || !is_filled(tensor)))
-        refuse_mixing(lowering, part);
+    if (whole->domain && whole->inner != part->inner && (whole->axis == axis || !tensor_is_filled(tensor)))
+        shape_refuse_mixing(lowering, part);
 }
 
 Tensor tensor_concat(const Lowering *lowering, const Tensor *tensors, size_t count, int axis) {

@@ -45,6 +45,45 @@ uint32_t map_counted_domain(const Graph *graph, Entry entry) {
                                                                                        : DOMAIN_NONE;
 }
 
+Value map_count(const Lowering *lowering, uint32_t domain) {
+    Graph *graph = lowering->graph;
+    return ir_segment(graph, OP_SEGMENT_SUM, ir_number(graph, 1), map_system_index(lowering, domain));
+}
+
+bool map_is_index(const Graph *graph, Entry entry) {
+    return ir_node(graph, entry.value)->target && ir_node(graph, entry.value)->domain;
+}
+
+/* The node keeps the index's target, so the builders refuse it and it never becomes part of a program. */
+static Entry join_index(const Lowering *lowering, Slotted index) {
+    if (ir_is_zero(lowering->graph, index.slot)) return (Entry){index.stride, index.row, 0};
+    const Node *row = ir_node(lowering->graph, index.row);
+    Node sum = {.op = OP_COMBINE,
+                .domain = row->domain,
+                .target = row->target,
+                .width = 1,
+                .arity = 2,
+                .args = (Value[]){index.row, index.slot},
+                .coefficients = (double[]){index.stride, 1}};
+    return (Entry){1, ir_add_node(lowering->graph, sum), 0};
+}
+
+Slotted map_split_index(const Lowering *lowering, Entry index) {
+    Graph *graph = lowering->graph;
+    const Node *node = ir_node(graph, index.value);
+    if (node->op != OP_COMBINE) return (Slotted){index.value, index.coefficient, ir_number(graph, 0)};
+    return (Slotted){node->args[0], index.coefficient * node->coefficients[0],
+                     ir_scale(graph, node->args[1], index.coefficient)};
+}
+
+static Entry shift_index(const Lowering *lowering, Entry index, Entry amount) {
+    Slotted parts = map_split_index(lowering, index);
+    uint32_t domain = ir_node(lowering->graph, parts.row)->domain;
+    parts.slot =
+        ir_add(lowering->graph, parts.slot, map_lift(lowering, map_scalar(lowering, amount), domain));
+    return join_index(lowering, parts);
+}
+
 /* A factor that stays pending leaves the value unscaled, so an extreme one could overflow float32. */
 static double take_factor(Entry *entry) {
     double factor = entry->coefficient;
@@ -57,7 +96,8 @@ static double take_factor(Entry *entry) {
 static bool compare_index(const Graph *graph, Op op, const Entry *args, Entry *result) {
     for (int side = 0; side < 2; side++) {
         Entry index = args[side], bound = args[1 - side];
-        if (!ir_node(graph, index.value)->target || index.coefficient < 0 || bound.value.id) continue;
+        const Node *node = ir_node(graph, index.value);
+        if (!node->target || node->op == OP_COMBINE || index.coefficient < 0 || bound.value.id) continue;
         bool open = bound.coefficient == 0 && op == (side ? OP_LESS_EQUAL : OP_LESS);
         if (bound.coefficient >= 0 && !open) continue;
         *result = entry_number(op != OP_EQUAL && side);
@@ -69,7 +109,10 @@ static bool compare_index(const Graph *graph, Op op, const Entry *args, Entry *r
 /* Finds the result if it needs no node. Otherwise moves what factors it can into `*factor`. */
 static bool shortcut(const Graph *graph, Op op, Entry *args, double *factor, Entry *result) {
     bool same = args[0].value.id == args[1].value.id && args[0].lane == args[1].lane;
+    bool identical = same && args[0].coefficient == args[1].coefficient;
     switch (op) {
+    case OP_MAX:
+    case OP_MIN: *result = args[0]; return identical;
     case OP_MUL:
         if (!args[0].value.id || !args[1].value.id) {
             int known = args[0].value.id ? 1 : 0;
@@ -80,8 +123,10 @@ static bool shortcut(const Graph *graph, Op op, Entry *args, double *factor, Ent
         return false;
     case OP_DIV:
         if (!args[1].value.id && !entry_is_zero(args[1])) {
-            *result = args[0];
-            result->coefficient /= args[1].coefficient;
+            /* A table is divided exactly, so that a whole quotient stays whole. */
+            if (ir_node(graph, args[0].value)->op == OP_LOOKUP) return false;
+            double quotient = args[0].coefficient / args[1].coefficient;
+            *result = quotient == 0 ? entry_number(0) : (Entry){quotient, args[0].value, args[0].lane};
             return true;
         }
         if (same && map_counted_domain(graph, args[0])) {
@@ -93,7 +138,9 @@ static bool shortcut(const Graph *graph, Op op, Entry *args, double *factor, Ent
     case OP_SELECT: *result = args[entry_is_zero(args[0]) ? 2 : 1]; return !args[0].value.id;
     case OP_LESS:
     case OP_LESS_EQUAL:
-    case OP_EQUAL: return compare_index(graph, op, args, result);
+    case OP_EQUAL:
+        *result = entry_number(op != OP_LESS);
+        return (identical && ir_node(graph, args[0].value)->target) || compare_index(graph, op, args, result);
     default: return false;
     }
 }
@@ -102,8 +149,10 @@ static Entry *add(const Lowering *lowering, const Entry *const *args, size_t cou
     Entry *terms = map_new(lowering, 2 * count);
     size_t *starts = NEW(lowering->arena, size_t, count + 1);
     for (size_t i = 0; i < count; i++) {
-        terms[2 * i] = args[0][i];
-        terms[2 * i + 1] = args[1][i];
+        Entry a = args[0][i], b = args[1][i];
+        bool left = map_is_index(lowering->graph, a), right = map_is_index(lowering->graph, b);
+        terms[2 * i] = left == right ? a : shift_index(lowering, left ? a : b, left ? b : a);
+        terms[2 * i + 1] = left == right ? b : entry_number(0);
         starts[i + 1] = 2 * i + 2;
     }
     return map_reduce(lowering, OP_COMBINE, terms, starts, count);
@@ -133,6 +182,12 @@ Entry map_through(const Lowering *lowering, Op op, Entry entry, Value index) {
     Graph *graph = lowering->graph;
     if (op == OP_GATHER && (!entry.value.id || ir_node(graph, entry.value)->domain == DOMAIN_SYSTEMS))
         return entry;
+    if (op == OP_GATHER && map_is_index(graph, entry)) {
+        Slotted parts = map_split_index(lowering, entry);
+        parts.row = ir_gather(graph, parts.row, index);
+        parts.slot = ir_gather(graph, parts.slot, index);
+        return join_index(lowering, parts);
+    }
     if (op == OP_SEGMENT_SUM && entry_is_zero(entry)) return entry;
     Value value = entry.value.id ? entry.value : ir_number(graph, 1);
     if (op == OP_SEGMENT_MAX && entry.coefficient <= 0) {

@@ -45,6 +45,19 @@ Value map_lift(const Lowering *lowering, Value value, uint32_t domain);
 Value map_system_index(const Lowering *lowering, uint32_t domain);
 /* The domain whose rows the entry counts, or DOMAIN_NONE. */
 uint32_t map_counted_domain(const Graph *graph, Entry entry);
+/* The number of rows that a domain has in each system, as a value to compute with. */
+Value map_count(const Lowering *lowering, uint32_t domain);
+
+/* An index `stride * row + slot`, as into a tensor of `stride` entries for each atom. */
+typedef struct {
+    Value row;
+    double stride;
+    Value slot;
+} Slotted;
+
+/* Whether the entry holds an index of atoms or pairs, with or without a slot. */
+bool map_is_index(const Graph *graph, Entry entry);
+Slotted map_split_index(const Lowering *lowering, Entry index);
 /* An elementwise operation, or OP_COMBINE for the sum of two. */
 Entry *map_apply(const Lowering *lowering, Op op, const Entry *const *args, size_t count);
 /* A gather or a segment reduce of one entry. */

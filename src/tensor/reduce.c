@@ -65,7 +65,39 @@ static void collapse_lanes(const Lowering *lowering, Op op, Terms *list, const u
     if (changed) tidy(op, list);
 }
 
-static Entry *sum_across(const Lowering *lowering, const Terms *lists, size_t count) {
+static bool has_constant(const Terms *list) { return list->count && !list->terms[0].value.id; }
+
+/* Gives a zero to the sums that lack a constant, if other sums of the same values have one. Otherwise a zero
+ * among the biases, or among the centres of a radial basis, would split the run. */
+static void restore_zeros(const Lowering *lowering, Terms *lists, size_t count) {
+    size_t constants = 0;
+    for (size_t i = 0; i < count; i++) constants += has_constant(&lists[i]);
+    if (!constants || constants == count) return;
+    Arena *arena = lowering->arena;
+    Interner signatures = {.arena = arena};
+    uint32_t *signature_of = NEW(arena, uint32_t, count);
+    bool *shifted = NEW(arena, bool, count);
+    Values values = {0};
+    for (size_t i = 0; i < count; i++) {
+        values.count = 0;
+        for (size_t j = has_constant(&lists[i]); j < lists[i].count; j++)
+            PUSH(arena, values, lists[i].terms[j].value);
+        if (!values.count) PUSH(arena, values, (Value){0});
+        signature_of[i] = intern(&signatures, values.items, values.count * sizeof(Value));
+        shifted[signature_of[i]] |= has_constant(&lists[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        Terms *list = &lists[i];
+        if (!shifted[signature_of[i]] || !list->count || has_constant(list)) continue;
+        if (ir_node(lowering->graph, list->terms[0].value)->target) continue;
+        Entry *terms = map_new(lowering, list->count + 1);
+        memcpy(terms + 1, list->terms, list->count * sizeof *terms);
+        *list = (Terms){terms, list->count + 1};
+    }
+}
+
+static Entry *sum_across(const Lowering *lowering, Terms *lists, size_t count) {
+    restore_zeros(lowering, lists, count);
     Entry *results = map_new(lowering, count);
     Items items = {0};
     for (size_t i = 0; i < count; i++) {

@@ -7,8 +7,7 @@
 enum {
     /* So many variants of the same scalars, differing in constants only, become lanes: a radial basis. */
     FEWEST_WIDE_VARIANTS = 8,
-    /* An argument with this many lanes in use is channels, not a list of scalars such as one for each head.
-     */
+    /* An argument with this many lanes in use is channels, not scalars such as one for each head. */
     FEWEST_CHANNELS = 16
 };
 
@@ -36,19 +35,27 @@ Value runs_operand(const Lowering *lowering, const Entry *entries, uint32_t coun
     }
     *coefficient = 1;
     if (!entries[0].value.id) return ir_constant(graph, factors, one_factor ? 1 : count);
-    Value value = ir_lanes(graph, entries[0].value, lanes, one_lane ? 1 : count);
+    uint32_t counted = map_counted_domain(graph, entries[0]);
+    Value value = counted ? map_count(lowering, counted)
+                          : ir_lanes(graph, entries[0].value, lanes, one_lane ? 1 : count);
     if (!one_factor) return ir_mul(graph, value, ir_constant(graph, factors, count));
     *coefficient = factors[0];
     return value;
 }
 
-/* A sum leaves its largest coefficient to its entries, so that multiples of one sum share a node. */
+/* A sum leaves its largest coefficient to its entries, so that multiples of one sum share a node. Where that
+ * would make fractions of whole coefficients it leaves only the sign: sums of integers must be exact. */
 static double normalize(const Graph *graph, const Value *values, double *coefficients, uint32_t arity) {
     double largest = 0;
-    for (uint32_t j = 0; j < arity; j++)
+    bool whole = true, alike = true;
+    for (uint32_t j = 0; j < arity; j++) {
         if (ir_node(graph, values[j])->domain && fabs(coefficients[j]) > fabs(largest))
             largest = coefficients[j];
+        whole &= coefficients[j] == floor(coefficients[j]);
+        alike &= fabs(coefficients[j]) == fabs(coefficients[0]);
+    }
     if (!(fabs(largest) >= 1e-6 && fabs(largest) <= 1e6)) return 1;
+    if (whole && !alike) largest = copysign(1, largest);
     for (uint32_t j = 0; j < arity; j++) coefficients[j] /= largest;
     return largest;
 }

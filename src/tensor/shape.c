@@ -53,7 +53,9 @@ Shape shape_of_extents(const Lowering *lowering, const Entry *extents, size_t co
     for (size_t i = 0; i < count; i++) {
         double dim = extents[i].coefficient;
         uint32_t domain = map_counted_domain(lowering->graph, extents[i]);
-        if (extents[i].value.id && !domain) REFUSE(lowering, "a shape depends on the values in a tensor");
+        if (extents[i].value.id && !domain)
+            REFUSE(lowering,
+                   "an extent is neither a constant nor a multiple of the number of atoms or pairs");
         if (!(dim >= 0 && dim <= MAP_ENTRY_LIMIT) || dim != floor(dim))
             REFUSE(lowering, "%g is not a possible extent", dim);
         if (domain)
@@ -69,6 +71,11 @@ void shape_refuse_baked(const Lowering *lowering, size_t size, uint32_t domain) 
            "the fixed size %zu stands where the number of %s belongs, so that number was baked in when the "
            "model was exported. Export it with dynamic shapes, and write tensor.shape[0] for len(tensor)",
            size, lowering->graph->domains[domain].name);
+}
+
+void shape_refuse_mixing(const Lowering *lowering, const Shape *shape) {
+    REFUSE(lowering, "it mixes rows of '%s' in a tensor of shape %s",
+           lowering->graph->domains[shape->domain].name, shape_text(lowering, shape));
 }
 
 static bool is_unit(const Shape *shape, int axis) {

@@ -47,6 +47,8 @@ int shape_axis(const Lowering *lowering, int64_t axis, int rank);
 const char *shape_text(const Lowering *lowering, const Shape *shape);
 /* Refuses the model, because a fixed size stands where the domain's count belongs. */
 _Noreturn void shape_refuse_baked(const Lowering *lowering, size_t size, uint32_t domain);
+/* Refuses the model, because the rows of the shape's domain would not stay apart. */
+_Noreturn void shape_refuse_mixing(const Lowering *lowering, const Shape *shape);
 /* For each position of the shape, in order, the sum of its coordinates times the strides. */
 size_t *shape_offsets(const Lowering *lowering, const Shape *shape, const ptrdiff_t *strides);
 void shape_strides(const Shape *shape, ptrdiff_t *strides);
@@ -55,6 +57,10 @@ void shape_strides(const Shape *shape, ptrdiff_t *strides);
 
 Tensor tensor_fill(const Lowering *lowering, Shape shape, TensorType type, Entry entry);
 Tensor tensor_number(const Lowering *lowering, double number);
+/* One constant throughout: then it does not matter where its rows lie. */
+bool tensor_is_filled(Tensor tensor);
+/* 0, 1, 2 and so on, as integers along one axis. */
+Tensor tensor_positions(const Lowering *lowering, size_t count);
 /* `shape.inner` is worked out here. */
 Tensor tensor_reshape(const Lowering *lowering, Tensor tensor, Shape shape);
 Tensor tensor_transpose(const Lowering *lowering, Tensor tensor, const int *order);
@@ -62,6 +68,8 @@ Tensor tensor_expand(const Lowering *lowering, Tensor tensor, Shape shape);
 /* On the growing axis, `first` and `count` are in multiples of the rows and `step` is 1. */
 Tensor tensor_slice(const Lowering *lowering, Tensor tensor, int axis, size_t first, size_t count,
                     ptrdiff_t step);
+/* The entries whose positions on two axes agree. The later axis, `second`, is dropped. */
+Tensor tensor_diagonal(const Lowering *lowering, Tensor tensor, int first, int second);
 Tensor tensor_concat(const Lowering *lowering, const Tensor *tensors, size_t count, int axis);
 
 /* arithmetic.c */
@@ -96,7 +104,7 @@ Tensor tensor_einsum(const Lowering *lowering, Labeled *operands, size_t count, 
 typedef struct {
     size_t offset; /* Among the entries. */
     Value row;     /* The index along the growing axis, if there is one. */
-    Value shift;   /* A scalar lookup to add to the offset, for an index that depends on the element. */
+    Value shift;   /* A scalar to add to the offset, for an index that depends on elements. */
 } Address;
 
 typedef struct {
