@@ -116,6 +116,7 @@ typedef struct {
     double start;       /* Å. Shorter pairs are computed exactly. */
     double value_error; /* The largest found between the knots, relative to the functions' size. */
     double slope_error;
+    size_t exact_intervals; /* Those that failed the verification. Their pairs are computed exactly. */
 } gradyn_table_info;
 
 GRADYN_API gradyn_status gradyn_model_describe(const gradyn_model *model, gradyn_model_info *info,

@@ -92,6 +92,10 @@ bool ir_is_general(const Graph *graph, const Node *node) {
            ir_input_of(graph, node->args[1])->role == ROLE_GENERAL;
 }
 
+uint32_t ir_run_phase(const Graph *graph, const Node *node) {
+    return node->phase - (ir_kind(node) == KIND_SEGMENT && ir_is_general(graph, node));
+}
+
 bool ir_is_own_row(const Graph *graph, Value index) {
     return ir_node(graph, index)->op == OP_INPUT && ir_input_of(graph, index)->role == ROLE_ROW;
 }

@@ -117,6 +117,8 @@ uint32_t ir_key_rows(const Graph *graph, Value key);
 Value ir_key(const Graph *graph, const Node *node);
 /* Whether a gather or segment reduce goes through a general index. */
 bool ir_is_general(const Graph *graph, const Node *node);
+/* The phase in which a node is computed. A sum through a general index is complete only in the next. */
+uint32_t ir_run_phase(const Graph *graph, const Node *node);
 bool ir_is_own_row(const Graph *graph, Value index);
 /* Whether the value is the same known number on all lanes. */
 bool ir_is_number(const Graph *graph, Value value, double *number);

@@ -36,4 +36,6 @@ enum {
     SPLINE_ORDERS = 2   /* Value and slope. */
 };
 
+enum { LAST_ELEMENT = 118 };
+
 #endif

@@ -1,0 +1,45 @@
+/* The compiler's passes, in order: from an imported potential to a plan. */
+#ifndef COMPILE_COMPILE_H
+#define COMPILE_COMPILE_H
+
+#include "device/device.h"
+#include "emit/cpu.h"
+#include "onnx/contract.h"
+
+/* What a compile's arenas may hold together. */
+#define COMPILE_MEMORY_LIMIT ((size_t)8 << 30)
+
+typedef struct {
+    const Device *device;
+    Target target;
+    bool exact;
+    const char *dump; /* A folder for the program after each pass, or NULL. */
+    void (*notify)(void *context, gradyn_notice notice, const char *text);
+    void *notify_context;
+} Settings;
+
+/* The caller frees the plan. Nothing fails after it is allocated. */
+Plan *compile_potential(const Settings *settings, const Imported *imported);
+
+/* report.c */
+
+void compile_notify(const Settings *settings, gradyn_notice notice, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void compile_dump(const Settings *settings, const char *name, Text text);
+/* A schedule's buffers and steps. */
+void compile_print_schedule(Text *text, const Schedule *schedule, size_t first_kernel);
+
+/* tables.c */
+
+typedef struct {
+    LIST(PlanTable) tables;
+    LIST(const Schedule *) schedules; /* The model's, then the exact program of each table. */
+    const PlanInterval *intervals;
+    size_t interval_count;
+    size_t *offsets; /* Among the constants. NULL if the tables are not filled. */
+} Tables;
+
+Tables compile_tables(const Settings *settings, const Imported *imported, const Schedule *model,
+                      Constants *constants);
+
+#endif

@@ -1,0 +1,233 @@
+/* Running a plan's steps on threads, tile by tile. */
+#include <math.h>
+#include <sched.h>
+#include <string.h>
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+#include "device/cpu.h"
+
+/* Row capacities are multiples of this, which aligns every buffer. A region ends with one spare cache line,
+ * as a vector that is read from a narrow value runs past it. */
+enum { ROW_MULTIPLE = 16, SPINS = 2000 };
+
+typedef struct {
+    Workspace *workspace;
+    uint32_t first, end; /* Steps. */
+} Phase;
+
+static const PlanStep *steps_of(const Plan *plan, const PlanProgram *program) {
+    return (const PlanStep *)plan_section(plan, SECTION_STEPS) + program->first_step;
+}
+
+static const PlanBuffer *buffer_of(const Plan *plan, const PlanProgram *program, uint32_t number) {
+    return (const PlanBuffer *)plan_section(plan, SECTION_BUFFERS) + program->first_buffer + number -
+           ARRAY_COUNT;
+}
+
+static size_t region_bytes(const Plan *plan, size_t reals, size_t rows) {
+    return reals ? reals * rows * plan_real_size(plan) + PLAN_ALIGNMENT : 0;
+}
+
+/* Memory */
+
+static void measure(Workspace *workspace) {
+    size_t(*capacity)[ROW_SETS] = workspace->capacity;
+    memset(capacity, 0, sizeof workspace->capacity);
+    for (size_t i = 0; i < workspace->tile_count; i++)
+        for (int set = 0; set < ROW_SETS; set++) {
+            const Tile *tile = &workspace->tiles[i];
+            size_t rows = (size_t)(tile->end[set] - tile->begin[set]);
+            if (rows > capacity[SCOPE_TILE][set]) capacity[SCOPE_TILE][set] = rows;
+            capacity[SCOPE_SYSTEM][set] += rows;
+        }
+    capacity[SCOPE_TILE][ROWS_EXACT] += SPLINE_SUPPORT; /* A read of the last exact pair runs on. */
+    for (int scope = 0; scope < SCOPE_COUNT; scope++)
+        for (int set = 0; set < ROW_SETS; set++)
+            capacity[scope][set] = (capacity[scope][set] + ROW_MULTIPLE - 1) / ROW_MULTIPLE * ROW_MULTIPLE;
+}
+
+/* Reserves a scope's regions, and `extra` bytes that come first. */
+static gradyn_status reserve_regions(Workspace *workspace, Scope scope, size_t extra, Block *block,
+                                     char **regions, gradyn_error *error) {
+    const Plan *plan = workspace->loaded->plan;
+    size_t starts[ROW_SETS], size = extra;
+    for (int set = 0; set < ROW_SETS; set++) {
+        starts[set] = size;
+        size += region_bytes(plan, cpu_program(plan, 0)->region[scope][set], workspace->capacity[scope][set]);
+    }
+    gradyn_status status = block_reserve(block, size, 1, &workspace->tally, error);
+    for (int set = 0; !status && set < ROW_SETS; set++) regions[set] = (char *)block->data + starts[set];
+    return status;
+}
+
+static gradyn_status reserve(Workspace *workspace, gradyn_error *error) {
+    const Plan *plan = workspace->loaded->plan;
+    size_t sample_reals = 0, own = ARRAY_COUNT + cpu_program(plan, 0)->buffer_count;
+    for (size_t i = 1; i < PLAN_COUNT(plan, SECTION_PROGRAMS, PlanProgram); i++)
+        if (cpu_program(plan, i)->region[SCOPE_TILE][DOMAIN_SAMPLES] > sample_reals)
+            sample_reals = cpu_program(plan, i)->region[SCOPE_TILE][DOMAIN_SAMPLES];
+    measure(workspace);
+    gradyn_status status =
+        reserve_regions(workspace, SCOPE_SYSTEM, 0, &workspace->system_block, workspace->regions, error);
+    for (int i = 0; !status && i < pool_threads(workspace->pool); i++) {
+        Worker *worker = &workspace->workers[i];
+        status = reserve_regions(workspace, SCOPE_TILE, region_bytes(plan, sample_reals, CPU_SAMPLE_BLOCK),
+                                 &worker->scratch, worker->regions, error);
+        if (!status)
+            status = block_reserve(&worker->addresses,
+                                   own + ARRAY_COUNT + PLAN_COUNT(plan, SECTION_BUFFERS, PlanBuffer),
+                                   sizeof(void *), &workspace->tally, error);
+        if (status) break;
+        worker->sample_region = worker->scratch.data;
+        worker->buffers = worker->addresses.data;
+        worker->sample_buffers = worker->buffers + own;
+    }
+    return status;
+}
+
+/* A tile's buffer is addressed as if it had every row, so its address may lie outside any allocation. */
+static void *shifted(void *address, ptrdiff_t bytes) {
+    return (void *)((uintptr_t)address + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void bind_buffers(const Workspace *workspace, const Worker *worker, const Tile *tile) {
+    const Plan *plan = workspace->loaded->plan;
+    const PlanProgram *program = cpu_program(plan, 0);
+    memcpy((void *)worker->buffers, (const void *)workspace->arrays, ARRAY_COUNT * sizeof(void *));
+    for (uint32_t i = ARRAY_COUNT; i < ARRAY_COUNT + program->buffer_count; i++) {
+        const PlanBuffer *buffer = buffer_of(plan, program, i);
+        bool own = buffer->scope == SCOPE_TILE;
+        ptrdiff_t reals = (ptrdiff_t)(buffer->offset * workspace->capacity[buffer->scope][buffer->rows]) -
+                          (own ? tile->begin[buffer->rows] * buffer->stride : 0);
+        worker->buffers[i] = shifted((own ? worker->regions : workspace->regions)[buffer->rows],
+                                     reals * (ptrdiff_t)plan_real_size(plan));
+    }
+}
+
+/* Steps */
+
+static void clear_rows(const Plan *plan, void *buffer, size_t stride, long begin, long end, bool maximum) {
+    size_t real = plan_real_size(plan), count = (size_t)(end - begin) * stride;
+    void *first = shifted(buffer, begin * (ptrdiff_t)(stride * real));
+    if (!maximum) memset(first, 0, count * real);
+    for (size_t i = 0; maximum && i < count; i++) {
+        if (real == sizeof(double))
+            ((double *)first)[i] = -INFINITY;
+        else
+            ((float *)first)[i] = -INFINITY;
+    }
+}
+
+static void run_exact(const Workspace *workspace, const Worker *worker, const Tile *tile,
+                      const PlanStep *step) {
+    const Plan *plan = workspace->loaded->plan;
+    const PlanProgram *program = cpu_program(plan, 1 + step->subject);
+    size_t real = plan_real_size(plan), stride = buffer_of(plan, cpu_program(plan, 0), step->buffer)->stride;
+    long count = tile->end[ROWS_EXACT];
+    if (!count) return;
+    void **buffers = worker->sample_buffers;
+    for (uint32_t i = ARRAY_COUNT; i < ARRAY_COUNT + program->buffer_count; i++)
+        buffers[i] =
+            worker->sample_region + (size_t)buffer_of(plan, program, i)->offset * CPU_SAMPLE_BLOCK * real;
+    Launch launch = {.buffers = buffers, .constants = plan_section(plan, SECTION_CONSTANTS)};
+    const PlanStep *steps = steps_of(plan, program);
+    for (long first = 0; first < count; first += CPU_SAMPLE_BLOCK) {
+        buffers[ARRAY_SAMPLES] =
+            (char *)workspace->arrays[ARRAY_SAMPLES] + (size_t)(tile->begin[DOMAIN_PAIRS] + first) * real;
+        buffers[ARRAY_EXACT] = (char *)worker->buffers[step->buffer] + (size_t)first * stride * real;
+        launch.end[DOMAIN_SAMPLES] = count - first < CPU_SAMPLE_BLOCK ? count - first : CPU_SAMPLE_BLOCK;
+        for (uint32_t i = 0; i < program->step_count; i++)
+            if (steps[i].kind == STEP_KERNEL) workspace->loaded->code->kernels[steps[i].subject](&launch);
+    }
+    /* These are read with weight zero, which would not cancel a NaN. */
+    clear_rows(plan, worker->buffers[step->buffer], stride, count,
+               count + (SPLINE_SUPPORT - 1) / SPLINE_ORDERS, false);
+}
+
+/* Tiles take turns in order, so each sum has one order whatever the threads do. The first clears the target.
+ */
+static void run_merge(const Workspace *workspace, const Worker *worker, size_t number, const PlanStep *step,
+                      atomic_size_t *turn) {
+    const Plan *plan = workspace->loaded->plan;
+    const Tile *tile = &workspace->tiles[number];
+    const PlanBuffer *target = buffer_of(plan, cpu_program(plan, 0), step->target);
+    const int32_t *rows = step->subject == ARRAY_NEIGHBORS
+                              ? (const int32_t *)workspace->arrays[EXTRA_TARGETS] + tile->begin[DOMAIN_PAIRS]
+                              : workspace->arrays[ARRAY_SYSTEMS];
+    for (int spins = 0; atomic_load_explicit(turn, memory_order_acquire) != number;)
+        if (spins < SPINS)
+            spins++;
+        else
+            sched_yield();
+    if (!number)
+        clear_rows(plan, worker->buffers[step->target], target->stride, 0,
+                   (long)workspace->capacity[SCOPE_SYSTEM][target->rows], step->maximum);
+    workspace->loaded->code->merge(worker->buffers[step->target], worker->buffers[step->buffer], rows,
+                                   tile->end[ROWS_SLOTS + step->subject], target->stride, (int)step->maximum);
+    atomic_store_explicit(turn, number + 1, memory_order_release);
+}
+
+/* Subnormal numbers, such as the tails of Gaussians, are a hundred times slower on x86, and too small to
+ * matter. The host's mode is restored afterwards. */
+static unsigned flush_subnormals(void) {
+#if defined(__x86_64__)
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(0x9fc0); /* Also: round to nearest and trap nothing, since spare lanes hold anything. */
+    return mode;
+#else
+    return 0;
+#endif
+}
+
+static void restore_mode(unsigned mode) {
+#if defined(__x86_64__)
+    _mm_setcsr(mode);
+#else
+    (void)mode;
+#endif
+}
+
+static void run_tile(void *context, size_t number, int thread) {
+    const Phase *phase = context;
+    const Workspace *workspace = phase->workspace;
+    const Plan *plan = workspace->loaded->plan;
+    const PlanProgram *program = cpu_program(plan, 0);
+    const Worker *worker = &workspace->workers[thread];
+    const Tile *tile = &workspace->tiles[number];
+    bind_buffers(workspace, worker, tile);
+    Launch launch = {.buffers = worker->buffers, .constants = plan_section(plan, SECTION_CONSTANTS)};
+    memcpy(launch.begin, tile->begin, sizeof launch.begin);
+    memcpy(launch.end, tile->end, sizeof launch.end);
+    unsigned mode = flush_subnormals();
+    for (uint32_t i = phase->first; i < phase->end; i++) {
+        const PlanStep *step = steps_of(plan, program) + i;
+        if (step->kind == STEP_KERNEL) {
+            workspace->loaded->code->kernels[step->subject](&launch);
+        } else if (step->kind == STEP_CLEAR) {
+            const PlanBuffer *buffer = buffer_of(plan, program, step->buffer);
+            clear_rows(plan, worker->buffers[step->buffer], buffer->stride, tile->begin[buffer->rows],
+                       tile->end[buffer->rows], step->maximum);
+        } else if (step->kind == STEP_EXACT) {
+            run_exact(workspace, worker, tile, step);
+        } else {
+            run_merge(workspace, worker, number, step, &workspace->turns[i]);
+        }
+    }
+    restore_mode(mode);
+}
+
+gradyn_status cpu_run(Workspace *workspace, gradyn_error *error) {
+    gradyn_status status = reserve(workspace, error);
+    if (status) return status;
+    const PlanProgram *program = cpu_program(workspace->loaded->plan, 0);
+    const PlanStep *steps = steps_of(workspace->loaded->plan, program);
+    for (Phase phase = {workspace, 0, 0}; phase.end < program->step_count; phase.end++) {
+        atomic_store(&workspace->turns[phase.end], 0);
+        if (steps[phase.end].kind != STEP_BARRIER) continue;
+        pool_run(workspace->pool, workspace->tile_count, run_tile, &phase);
+        phase.first = phase.end + 1;
+    }
+    return GRADYN_OK;
+}

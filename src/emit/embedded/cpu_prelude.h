@@ -1,0 +1,148 @@
+/* The vector type and operations of the C dialect. REAL_SIZE and LANES are defined before this text. */
+#if defined(__GNUC__) && !defined(__clang__)
+/* Keep the order of operations that the scheduler chose. */
+#pragma GCC optimize("no-tree-ter", "no-tree-sink", "no-tree-reassoc", "no-schedule-insns",                  \
+                     "fp-contract=fast")
+#endif
+
+#define INLINE static inline __attribute__((always_inline, unused))
+#define OUTLINE static __attribute__((noinline, unused))
+
+#if REAL_SIZE == 4
+typedef float real;
+typedef int integer;
+#define BY_PRECISION(narrow, wide) (narrow)
+#define LIBM(name) __builtin_##name##f
+#else
+typedef double real;
+typedef long long integer;
+#define BY_PRECISION(narrow, wide) (wide)
+#define LIBM(name) __builtin_##name
+#endif
+
+typedef real vec __attribute__((vector_size(LANES * REAL_SIZE)));
+typedef integer ivec __attribute__((vector_size(LANES * REAL_SIZE)));
+typedef vec unaligned_vec __attribute__((aligned(REAL_SIZE)));
+
+#define inf __builtin_inf()
+#define nan __builtin_nan("")
+
+#if LANES == 2
+#define EACH_LANE(f) f(0), f(1)
+#elif LANES == 4
+#define EACH_LANE(f) f(0), f(1), f(2), f(3)
+#elif LANES == 8
+#define EACH_LANE(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)
+#else
+#define EACH_LANE(f)                                                                                         \
+    f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
+#endif
+#define SAME(lane) (lane)
+#define EVEN(lane) (2 * (lane))
+#define ODD(lane) (2 * (lane) + 1)
+#ifdef __clang__
+#define SHUFFLE(a, b, f) __builtin_shufflevector(a, b, EACH_LANE(f))
+#else
+#define SHUFFLE(a, b, f) __builtin_shuffle(a, b, (ivec){EACH_LANE(f)})
+#endif
+
+/* Macros, because a kernel has thousands of these and inlining them is slow. */
+#define splat(x) ((real)(x) - (vec){0})
+#define load(address) (*(const unaligned_vec *)(address))
+#define store(address, value) (*(unaligned_vec *)(address) = (value))
+
+INLINE vec blend(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+/* Lanes past a value's width hold anything, and must be replaced before a reduction. */
+INLINE vec first_lanes(vec value, long count, real rest) {
+    return blend((ivec){EACH_LANE(SAME)} < (integer)count, value, splat(rest));
+}
+
+/* The sums of adjacent lanes of a, then of b. A tree of these sums LANES vectors at once. */
+INLINE vec fold(vec a, vec b) { return SHUFFLE(a, b, EVEN) + SHUFFLE(a, b, ODD); }
+
+INLINE real larger(real a, real b) { return a > b || a != a ? a : b; }
+
+INLINE real largest_lane(vec value) {
+    real largest = value[0];
+    for (int lane = 1; lane < LANES; lane++) largest = larger(largest, value[lane]);
+    return largest;
+}
+
+INLINE vec truth(ivec mask) { return blend(mask, splat(1), splat(0)); }
+INLINE vec op_guarded_mul(vec a, vec b) { return blend(a == 0, splat(0), a * b); }
+INLINE vec op_div(vec a, vec b) { return a / b; }
+INLINE vec op_max(vec a, vec b) { return blend(a > b, a, blend(a != a, a, b)); }
+INLINE vec op_min(vec a, vec b) { return blend(a < b, a, blend(a != a, a, b)); }
+INLINE vec op_less(vec a, vec b) { return truth(a < b); }
+INLINE vec op_less_equal(vec a, vec b) { return truth(a <= b); }
+INLINE vec op_equal(vec a, vec b) { return truth(a == b); }
+INLINE vec op_select(vec a, vec b, vec c) { return blend(a != 0, b, c); }
+INLINE vec op_abs(vec a) { return (vec)((ivec)a & ~(ivec)splat(-0.0)); }
+INLINE vec op_sign(vec a) { return blend(a > 0, splat(1), blend(a < 0, splat(-1), a)); }
+
+#define BY_LANE(linkage, name)                                                                               \
+    linkage vec op_##name(vec a) {                                                                           \
+        real lanes[LANES];                                                                                   \
+        store(lanes, a);                                                                                     \
+        for (int lane = 0; lane < LANES; lane++) lanes[lane] = LIBM(name)(lanes[lane]);                      \
+        return load(lanes);                                                                                  \
+    }
+BY_LANE(INLINE, sqrt)
+BY_LANE(OUTLINE, floor)
+BY_LANE(OUTLINE, sin)
+BY_LANE(OUTLINE, cos)
+BY_LANE(OUTLINE, acos)
+BY_LANE(OUTLINE, atan)
+BY_LANE(OUTLINE, erf)
+BY_LANE(OUTLINE, log)
+
+OUTLINE vec op_pow(vec a, vec b) {
+    for (int lane = 0; lane < LANES; lane++) a[lane] = LIBM(pow)(a[lane], b[lane]);
+    return a;
+}
+
+INLINE vec power_of_two(ivec exponent) {
+    return (vec)((exponent + BY_PRECISION(127, 1023)) << BY_PRECISION(23, 52));
+}
+
+/* Returns p, with exp(x) = 2^n (1 + p), from Taylor's series on |x - n log 2| <= log(2) / 2. */
+INLINE vec exp_parts(vec x, ivec *n) {
+    const vec rounder = splat(BY_PRECISION(0x1.8p23, 0x1.8p52));
+    vec shifted = x * splat(1.4426950408889634) + rounder, whole = shifted - rounder;
+    *n = (ivec)shifted - (ivec)rounder;
+    /* log 2 in two parts, the first with few enough bits that its product is exact. */
+    const double high = BY_PRECISION(0x1.62e4p-1, 0x1.62e42feep-1);
+    vec rest =
+        x - whole * splat(high) - whole * splat(BY_PRECISION(1.4286068203094173e-6, 1.9082149292705877e-10));
+    double coefficient = BY_PRECISION(1.0 / 5040, 1.0 / 6227020800);
+    vec sum = splat(coefficient);
+#pragma GCC unroll 16
+    for (int power = BY_PRECISION(7, 13); power > 1; power--) sum = sum * rest + splat(coefficient *= power);
+    return sum * rest;
+}
+
+/* The scale is applied in halves, so that results overflow and vanish where they should. */
+INLINE vec op_exp(vec x) {
+    const vec limit = splat(BY_PRECISION(110, 750));
+    ivec n;
+    vec part = exp_parts(blend(x > limit, limit, blend(x < -limit, -limit, x)), &n);
+    return (part + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+}
+
+INLINE vec op_sigmoid(vec x) { return 1 / (1 + op_exp(-x)); }
+
+INLINE vec op_tanh(vec x) {
+    ivec n;
+    vec size = op_abs(x), part = exp_parts(2 * blend(size > 20, splat(20), size), &n);
+    vec less_one = power_of_two(n) * part + (power_of_two(n) - 1), result = less_one / (less_one + 2);
+    return blend(x < 0, -result, result);
+}
+
+/* log(1 + u) = 2 atanh(s), with s = u / (2 + u) <= 1/3. */
+INLINE vec op_softplus(vec x) {
+    vec u = op_exp(-op_abs(x)), s = u / (2 + u), sum = splat(0);
+#pragma GCC unroll 32
+    for (int power = BY_PRECISION(15, 35); power > 0; power -= 2) sum = sum * (s * s) + splat(2.0 / power);
+    return blend(x > 0, x, splat(0)) + s * sum;
+}

@@ -1,0 +1,121 @@
+/* A dense product of a tile's rows with packed weights. PANEL is the number of vectors in a full panel.
+ *
+ * The weights are [key][panel][depth][vectors of the panel]. Several members, each with its own inputs and
+ * output, share them. The routine is compiled where PRODUCT_ROUTINE is defined. */
+
+typedef struct {
+    int buffer, stride, column, width;
+} Operand;
+
+enum { KEY_DEPTH = 4 };
+
+typedef struct {
+    int domain, members, inputs, depth, vectors;
+    long weights;                   /* Among the constants. */
+    int key_depth, keys[KEY_DEPTH]; /* The index arrays that lead from a row to its key. */
+    const Operand *operands;        /* [member][inputs, then the output] */
+} Product;
+
+void multiply(const Launch *launch, const Product *product);
+
+#ifdef PRODUCT_ROUTINE
+
+/* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. */
+enum { WINDOW = 96, MOST_ROWS = 8 };
+
+typedef struct {
+    const Operand *operands[MOST_ROWS];
+    long rows[MOST_ROWS];
+} Rows;
+
+INLINE real *address(void *const *buffers, const Operand *operand, long row) {
+    return (real *)buffers[operand->buffer] + row * operand->stride + operand->column;
+}
+
+INLINE void block(void *const *buffers, const Rows *rows, int inputs, const real *weights, int column,
+                  const int height, const int vectors) {
+    vec sums[MOST_ROWS][PANEL];
+#pragma GCC unroll 32
+    for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
+    for (int input = 0; input < inputs; input++) {
+        const real *from[MOST_ROWS];
+#pragma GCC unroll 8
+        for (int i = 0; i < height; i++) from[i] = address(buffers, rows->operands[i] + input, rows->rows[i]);
+        for (long k = 0, width = rows->operands[0][input].width; k < width; k++, weights += vectors * LANES) {
+            vec row[PANEL];
+#pragma GCC unroll 4
+            for (int j = 0; j < vectors; j++) row[j] = load(weights + j * LANES);
+#pragma GCC unroll 32
+            for (int i = 0; i < height * vectors; i++)
+                sums[i / vectors][i % vectors] += from[i / vectors][k] * row[i % vectors];
+        }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < height; i++) {
+        real *to = address(buffers, rows->operands[i] + inputs, rows->rows[i]) + column;
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; j++) store(to + j * LANES, sums[i][j]);
+    }
+}
+
+/* All members' rows go through one panel, `height` at a time. A short last block repeats a row. */
+INLINE void panel(const Launch *launch, const Product *product, const long *chosen, int count,
+                  const real *weights, int column, const int height, const int vectors) {
+    for (int member = 0, next = 0; member < product->members;) {
+        Rows rows;
+        int filled = 0;
+        for (int i = 0; i < height; i++) {
+            int more = member < product->members;
+            rows.operands[i] = more ? product->operands + member * (product->inputs + 1) : rows.operands[0];
+            rows.rows[i] = more ? chosen[next] : rows.rows[0];
+            filled += more;
+            if (more && ++next == count) next = 0, member++;
+        }
+        if (filled > height / 2)
+            block(launch->buffers, &rows, product->inputs, weights, column, height, vectors);
+        else
+            block(launch->buffers, &rows, product->inputs, weights, column, height / 2, vectors);
+    }
+}
+
+static void multiply_rows(const Launch *launch, const Product *product, const long *chosen, int count,
+                          long key) {
+    const real *weights =
+        (const real *)launch->constants + product->weights + key * product->depth * product->vectors * LANES;
+    for (int first = 0; first < product->vectors;
+         first += PANEL, weights += (long)product->depth * PANEL * LANES) {
+        int left = product->vectors - first;
+        if (left >= PANEL)
+            panel(launch, product, chosen, count, weights, first * LANES, 6, PANEL);
+        else if (left == 1)
+            panel(launch, product, chosen, count, weights, first * LANES, MOST_ROWS, 1);
+#if PANEL == 4
+        else if (left == 2)
+            panel(launch, product, chosen, count, weights, first * LANES, MOST_ROWS, 2);
+        else
+            panel(launch, product, chosen, count, weights, first * LANES, MOST_ROWS, 3);
+#endif
+    }
+}
+
+void multiply(const Launch *launch, const Product *product) {
+    for (long first = launch->begin[product->domain], end = launch->end[product->domain]; first < end;
+         first += WINDOW) {
+        int count = end - first < WINDOW ? (int)(end - first) : WINDOW;
+        long keys[WINDOW], chosen[WINDOW];
+        for (int i = 0; i < count; i++) {
+            keys[i] = product->key_depth ? first + i : 0;
+            for (int step = 0; step < product->key_depth; step++)
+                keys[i] = ((const int *)launch->buffers[product->keys[step]])[keys[i]];
+        }
+        for (int i = 0; i < count; i++) {
+            long key = keys[i];
+            int alike = 0;
+            for (int j = i; key >= 0 && j < count; j++)
+                if (keys[j] == key) chosen[alike++] = first + j, keys[j] = -1;
+            if (alike) multiply_rows(launch, product, chosen, alike, key);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,26 @@
+/* Rewrites of a row program. Each replaces the results with values that mean the same. */
+#ifndef OPT_OPT_H
+#define OPT_OPT_H
+
+#include "ir/potential.h"
+
+/* Applies a `linear` before the gather that feeds it, on the fewer rows of the source. */
+void opt_hoist(const Potential *potential, Value *results, size_t count);
+
+/* Turns what is wide and depends on a pair only through its length into splines. A spline's function
+ * number is the value that defines it. */
+void opt_tabulate(const Potential *potential, Value *results, size_t count);
+
+/* Expands polynomials whose coefficients are known by element, where collecting like terms saves work. */
+void opt_polynomials(const Potential *potential, Value *results, size_t count);
+
+/* Flattens sums, and turns a sum of like reductions or matrix products into one. */
+void opt_merge(const Potential *potential, Value *results, size_t count);
+
+/* Adds up a scalar of pairs phase by phase, so that only a running total stays in memory. */
+void opt_accumulate(const Potential *potential, Value *results, size_t count);
+
+/* Computes dense layers on pairs again in the phases that need them, so that they stay within a tile. */
+void opt_recompute(const Potential *potential, Value *results, size_t count);
+
+#endif

@@ -1,0 +1,85 @@
+/* Giving each phase its own copy of the dense layers on pairs.
+ *
+ * A value that crosses phases needs memory for every row of the system. Lane-by-lane values are computed
+ * anew by each kernel anyway; this does the same for `linear`, unless it builds on layers of earlier phases,
+ * where recomputing would grow with the square of the depth. */
+#include "opt/opt.h"
+
+typedef struct {
+    uint32_t phase;
+    Value value;
+} Version;
+
+typedef struct {
+    LIST(Version) versions;
+    uint32_t origin; /* The first phase after 0 with a `linear` among its wide sources, or 0. */
+    bool movable;
+} Copies;
+
+typedef struct {
+    Graph *graph;
+    Arena *arena;
+    Copies *of; /* By node. */
+} Recomputer;
+
+static void classify(const Recomputer *recomputer, uint32_t id) {
+    const Node *node = recomputer->graph->nodes.items[id];
+    Copies *copies = &recomputer->of[id];
+    if (node->width == 1 || !recomputer->graph->domains[node->domain].parent.id) return;
+    copies->origin = node->op == OP_LINEAR ? node->phase : 0;
+    for (uint32_t i = 0; i < node->arity; i++) {
+        uint32_t origin = recomputer->of[node->args[i].id].origin;
+        if (origin && (!copies->origin || origin < copies->origin)) copies->origin = origin;
+    }
+    copies->movable = node->op == OP_LINEAR ? copies->origin == node->phase
+                                            : node->op == OP_COMBINE || ir_kind(node) == KIND_ELEMENTWISE;
+}
+
+/* The version that a user in `phase` reads, which is added if it is new. */
+static Version *version_for(const Recomputer *recomputer, Value value, uint32_t phase) {
+    Copies *copies = &recomputer->of[value.id];
+    if (!copies->movable) phase = ir_run_phase(recomputer->graph, ir_node(recomputer->graph, value));
+    for (size_t i = 0; i < copies->versions.count; i++)
+        if (copies->versions.items[i].phase == phase) return &copies->versions.items[i];
+    PUSH(recomputer->arena, copies->versions, (Version){phase, {0}});
+    return &copies->versions.items[copies->versions.count - 1];
+}
+
+/* A `keep` of its inputs holds a `linear` back until the phase. */
+static Value build(const Recomputer *recomputer, Value value, uint32_t phase) {
+    Graph *graph = recomputer->graph;
+    const Node *node = ir_node(graph, value);
+    Value *args = NEW(recomputer->arena, Value, node->arity);
+    bool held = node->op == OP_LINEAR && graph->domains[node->domain].parent.id;
+    for (uint32_t i = 0; i < node->arity; i++) {
+        args[i] = version_for(recomputer, node->args[i], phase)->value;
+        const Node *arg = ir_node(graph, args[i]);
+        if (held && arg->phase < phase && (arg->width > 1 || i == node->arity - 1))
+            args[i] = ir_keep(graph, args[i], phase);
+    }
+    return ir_rebuild(graph, value, args);
+}
+
+void opt_recompute(const Potential *potential, Value *results, size_t count) {
+    Graph *graph = potential->graph;
+    Arena *arena = arena_create(graph->trap);
+    uint32_t nodes = (uint32_t)graph->nodes.count;
+    Recomputer recomputer = {graph, arena, NEW(arena, Copies, nodes)};
+    for (uint32_t id = 1; id < nodes; id++) classify(&recomputer, id);
+    for (size_t i = 0; i < count; i++)
+        version_for(&recomputer, results[i], ir_node(graph, results[i])->phase);
+    for (uint32_t id = nodes - 1; id > 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        for (size_t v = 0; v < recomputer.of[id].versions.count; v++)
+            for (uint32_t i = 0; i < node->arity; i++)
+                version_for(&recomputer, node->args[i], recomputer.of[id].versions.items[v].phase);
+    }
+    for (uint32_t id = 1; id < nodes; id++)
+        for (size_t v = 0; v < recomputer.of[id].versions.count; v++) {
+            Version *version = &recomputer.of[id].versions.items[v];
+            version->value = build(&recomputer, (Value){id}, version->phase);
+        }
+    for (size_t i = 0; i < count; i++)
+        results[i] = version_for(&recomputer, results[i], ir_node(graph, results[i])->phase)->value;
+    arena_clear(arena);
+}

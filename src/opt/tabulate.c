@@ -1,0 +1,83 @@
+/* Finding the functions of a pair's length, and replacing the costly ones with splines. */
+#include <math.h>
+
+#include "opt/opt.h"
+
+enum { DEEPEST_SQUARES = 3, MOST_SQUARES = 3 };
+
+typedef struct {
+    Value definition; /* The same function of the sample, if the node depends on the length alone. */
+    double squares;   /* Not 0 if the node is this multiple of the squared length. */
+    bool costly;      /* It is wide, or comes from something wide. */
+} Radial;
+
+typedef struct {
+    const Potential *potential;
+    Arena *arena;
+    Radial *radial; /* By node. */
+    Value distance;
+} Tabulator;
+
+/* Adds up the multiples of each component's square. False if the value holds anything else. */
+static bool collect_squares(const Potential *potential, Value value, double factor, int depth,
+                            double squares[3]) {
+    const Node *node = ir_node(potential->graph, value);
+    if (node->op == OP_COMBINE && depth && node->arity <= MOST_SQUARES) {
+        for (uint32_t i = 0; i < node->arity; i++)
+            if (!collect_squares(potential, node->args[i], factor * node->coefficients[i], depth - 1,
+                                 squares))
+                return false;
+        return true;
+    }
+    for (int axis = 0; node->op == OP_MUL && axis < 3; axis++)
+        if (node->args[0].id == potential->vector[axis].id && node->args[1].id == node->args[0].id) {
+            squares[axis] += factor;
+            return true;
+        }
+    return false;
+}
+
+static Radial classify(const Tabulator *tabulator, Value value) {
+    Graph *graph = tabulator->potential->graph;
+    Value sample = tabulator->potential->sample;
+    const Node *node = ir_node(graph, value);
+    if (!node->domain) return (Radial){.definition = value};
+    double squares[3] = {0};
+    if (collect_squares(tabulator->potential, value, 1, DEEPEST_SQUARES, squares) && squares[0] > 0 &&
+        squares[0] == squares[1] && squares[0] == squares[2])
+        return (Radial){ir_scale(graph, ir_mul(graph, sample, sample), squares[0]), squares[0], false};
+    if (node->op == OP_SQRT && tabulator->radial[node->args[0].id].squares > 0)
+        return (Radial){.definition =
+                            ir_scale(graph, sample, sqrt(tabulator->radial[node->args[0].id].squares))};
+
+    Radial radial = {.costly = node->width > 1 && node->op != OP_SPLAT};
+    Value *definitions = NEW(tabulator->arena, Value, node->arity);
+    for (uint32_t i = 0; i < node->arity; i++) {
+        const Radial *arg = &tabulator->radial[node->args[i].id];
+        if (!arg->definition.id) return (Radial){0};
+        definitions[i] = arg->definition;
+        radial.costly |= arg->costly;
+    }
+    if (node->arity) radial.definition = ir_rebuild(graph, value, definitions);
+    return radial;
+}
+
+static Value tabulate(void *context, Value value, const Value *args) {
+    const Tabulator *tabulator = context;
+    Graph *graph = tabulator->potential->graph;
+    Radial radial = tabulator->radial[value.id] = classify(tabulator, value);
+    if (!radial.costly || ir_node(graph, value)->op == OP_SPLAT) return ir_rebuild(graph, value, args);
+    return ir_spline(graph, tabulator->distance, radial.definition, radial.definition.id, 0);
+}
+
+void opt_tabulate(const Potential *potential, Value *results, size_t count) {
+    Graph *graph = potential->graph;
+    Value squares[3];
+    for (int axis = 0; axis < 3; axis++)
+        squares[axis] = ir_mul(graph, potential->vector[axis], potential->vector[axis]);
+    Tabulator tabulator = {potential, arena_create(graph->trap),
+                           .distance = ir_unary(graph, OP_SQRT, ir_combine(graph, squares, NULL, 3))};
+    tabulator.radial = NEW(tabulator.arena, Radial, graph->nodes.count);
+    ir_rewrite(graph, results, count, tabulate, &tabulator);
+    arena_clear(tabulator.arena);
+}

@@ -1,0 +1,117 @@
+/* A plan: all that the runtime needs to evaluate a model, in one block of bytes.
+ *
+ * A program runs phase by phase. In a phase, each tile of atoms, with their pairs, goes through the phase's
+ * steps on its own. Row counts appear nowhere in a plan. */
+#ifndef PLAN_PLAN_H
+#define PLAN_PLAN_H
+
+#include <stdbool.h>
+
+#include "gradyn.h"
+#include "plan/rows.h"
+
+/* What a buffer has a row for: the rows of a domain, or one of these, which are counted by tile. */
+enum {
+    ROWS_EXACT = DOMAIN_LIMIT, /* The pairs that no table covers. */
+    ROWS_SLOTS,                /* Plus an index's array: the distinct rows that it names. */
+    ROW_SETS = ROWS_SLOTS + ARRAY_COUNT
+};
+
+typedef enum { SCOPE_TILE, SCOPE_SYSTEM, SCOPE_COUNT } Scope;
+
+/* Buffers are numbered from ARRAY_COUNT; lower numbers are the arrays. All buffers of one scope and row set
+ * share a region, in which this one starts at offset * rows. */
+typedef struct {
+    uint32_t scope, rows;
+    uint32_t stride, offset; /* In reals. */
+} PlanBuffer;
+
+typedef enum {
+    STEP_KERNEL, /* Runs kernel `subject`. */
+    STEP_CLEAR,  /* Readies the tile's rows of `buffer` for a reduction. */
+    STEP_EXACT,  /* Computes the functions of table `subject` into `buffer`, for the tile's exact pairs. */
+    STEP_MERGE,  /* Reduces the slots in `buffer` into the rows of `target`, tile after tile. */
+    STEP_BARRIER /* Ends a phase. */
+} StepKind;
+
+typedef struct {
+    uint32_t kind, subject, buffer, target;
+    uint32_t maximum; /* The reduction is a maximum rather than a sum. */
+} PlanStep;
+
+/* Program 0 is the model; program 1 + t gives the exact values of table t. */
+typedef struct {
+    uint32_t first_step, step_count, first_buffer, buffer_count;
+    uint32_t region[SCOPE_COUNT][ROW_SETS]; /* Reals for each row. */
+} PlanProgram;
+
+typedef struct {
+    uint64_t functions, stride; /* The stride is in reals. */
+    double value_error, slope_error;
+} PlanTable;
+
+/* All tables share one grid. At u = (r - start) * inverse_length, the weight of row `row + i` is the
+ * polynomial basis[i], whose coefficients ascend. */
+typedef struct {
+    double start, inverse_length;
+    double basis[SPLINE_SUPPORT][SPLINE_SUPPORT];
+    uint32_t row, verified;
+} PlanInterval;
+
+typedef enum {
+    SECTION_PROGRAMS,
+    SECTION_BUFFERS,
+    SECTION_STEPS,
+    SECTION_TABLES,
+    SECTION_INTERVALS, /* None if the tables are not filled and every pair is exact. */
+    SECTION_CONSTANTS, /* Reals: weights, lookups and tables. */
+    SECTION_CODE,
+    SECTION_COUNT
+} Section;
+
+enum { PLAN_ALIGNMENT = 64 };
+
+/* The head of the block. The sections follow it. */
+typedef struct {
+    double cutoff;
+    uint32_t precision, element_count, kernel_count, product_count;
+    int32_t elements[LAST_ELEMENT];
+    double element_energies[LAST_ELEMENT]; /* By species. Added to the model's energies in float64. */
+    struct {
+        uint64_t offset, size;
+    } sections[SECTION_COUNT];
+} Plan;
+
+static inline const void *plan_section(const Plan *plan, Section section) {
+    return (const char *)plan + plan->sections[section].offset;
+}
+
+#define PLAN_COUNT(plan, section, Type) ((size_t)(plan)->sections[section].size / sizeof(Type))
+
+static inline size_t plan_real_size(const Plan *plan) {
+    return plan->precision == GRADYN_FLOAT64 ? sizeof(double) : sizeof(float);
+}
+
+/* Joins a head, whose section sizes are set, and the sections. The caller frees the block. NULL if memory
+ * ran out. */
+Plan *plan_assemble(Plan head, const void *const sections[SECTION_COUNT]);
+size_t plan_size(const Plan *plan);
+/* Whether the bytes are laid out as plan_assemble would have. */
+bool plan_is_whole(const void *bytes, size_t size);
+
+/* The weights of an interval's rows at a distance: for the value, then for the slope. */
+static inline void plan_spline_weights(const PlanInterval *interval, double distance,
+                                       double weights[SPLINE_ORDERS][SPLINE_SUPPORT]) {
+    double u = (distance - interval->start) * interval->inverse_length;
+    for (int i = 0; i < SPLINE_SUPPORT; i++) {
+        double value = interval->basis[i][SPLINE_SUPPORT - 1], slope = 0;
+        for (int power = SPLINE_SUPPORT - 2; power >= 0; power--) {
+            slope = slope * u + value;
+            value = value * u + interval->basis[i][power];
+        }
+        weights[0][i] = value;
+        weights[1][i] = slope * interval->inverse_length;
+    }
+}
+
+#endif

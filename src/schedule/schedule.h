@@ -1,0 +1,95 @@
+/* A schedule: which kernel computes what and when, and where stored values live. */
+#ifndef SCHEDULE_SCHEDULE_H
+#define SCHEDULE_SCHEDULE_H
+
+#include "ir/ir.h"
+#include "plan/plan.h"
+
+/* What the scheduler needs to know of the machine. */
+typedef struct {
+    uint32_t real_size; /* Bytes. */
+    uint32_t lanes;     /* Reals in a vector. Stored wide values are padded to a multiple. */
+    uint32_t registers;
+} Target;
+
+static inline uint32_t target_pad(const Target *target, uint32_t width) {
+    return (width + target->lanes - 1) / target->lanes * target->lanes;
+}
+
+/* A vector of lanes that begins at lane l of row r is at r * stride + column + l * spread. A spread above 1
+ * interleaves several values, so that what one pass of a loop reads lies together. */
+typedef struct {
+    uint32_t buffer, stride, column, spread;
+} Place;
+
+/* A value to write to an array, for every row of the domain. */
+typedef struct {
+    Value value;
+    uint32_t domain;
+    Place place;
+} Output;
+
+/* What a kernel leaves behind: a stored value or a reduction, or else an output. */
+typedef struct {
+    Value value;
+    const Output *output;
+} Root;
+
+/* One loop over the rows of a domain and the lanes of one width, or one matrix product. */
+typedef struct {
+    uint32_t phase, domain, width;
+    LIST(Root) roots;
+    /* For a product, whose roots are [member][sibling]. Siblings have the same inputs and lie side by side;
+     * members have the same matrices. 0 for a loop. */
+    uint32_t siblings;
+    Values body; /* For a loop: every node that it reads or computes, ascending. */
+} Kernel;
+
+typedef struct {
+    bool stored;
+    uint32_t kernel; /* The one that stores it. */
+    Place place;
+    Place slots; /* For a reduction through a general index: where a tile gathers its share. */
+} Storage;
+
+/* A tabulated function's place in its table. */
+typedef struct {
+    Value definition;
+    uint32_t table, column, spread;
+} Function;
+
+typedef struct {
+    uint32_t stride;
+    uint32_t *exact_buffers; /* By phase. 0 where the table is not read. */
+} Table;
+
+typedef struct {
+    const Graph *graph;
+    Arena *arena;
+    Target target;
+    uint32_t phases;
+    LIST(Kernel) kernels;
+    Storage *storage; /* By node. */
+    LIST(Function) functions;
+    LIST(Table) tables;
+    LIST(PlanBuffer) buffers;
+    LIST(PlanStep) steps; /* Kernels are numbered from 0. */
+    uint32_t region[SCOPE_COUNT][ROW_SETS];
+} Schedule;
+
+Schedule *schedule_program(Arena *arena, const Graph *graph, Target target, const Output *outputs,
+                           size_t count);
+
+/* Whether kernel `number` reads the value from its buffer rather than computing it. */
+bool schedule_loads(const Schedule *schedule, uint32_t number, Value value);
+const Function *schedule_function(const Schedule *schedule, const Node *spline);
+
+/* The stages of schedule_program, in order. */
+void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count);
+void schedule_tables(Schedule *schedule);
+void schedule_buffers(Schedule *schedule);
+
+/* Divides the roots of a loop with more running sums than the registers hold. Returns each root's part. */
+uint32_t *schedule_split(const Schedule *schedule, const Kernel *kernel, uint32_t number, uint32_t *parts);
+
+#endif
