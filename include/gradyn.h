@@ -41,8 +41,8 @@ typedef enum {
     GRADYN_BAD_STRUCTURE = 3,   /* The atoms, the cell or the pair list cannot be evaluated. */
     GRADYN_IO_ERROR = 4,        /* A file cannot be read or written. */
     GRADYN_NO_MEMORY = 5,       /* Memory or threads ran out. */
-    GRADYN_COMPILER_FAILED = 6, /* The C compiler is missing or rejected the generated code. */
-    GRADYN_NO_DEVICE = 7,       /* The device asked for is not available. */
+    GRADYN_COMPILER_FAILED = 6, /* The device's compiler is missing or rejected the generated code. */
+    GRADYN_NO_DEVICE = 7,       /* The device asked for is not available, or failed. */
     GRADYN_NOT_FINITE = 8,      /* The model gave NaN or infinity for this structure. */
     GRADYN_INTERNAL_ERROR = 9   /* A fault in gradyn. */
 } gradyn_status;
@@ -60,6 +60,21 @@ GRADYN_API const char *gradyn_element_symbol(int32_t number);
 /* The atomic number of a symbol in any letter case, or 0. */
 GRADYN_API int32_t gradyn_element_number(const char *symbol);
 
+/* Devices */
+
+typedef struct {
+    size_t struct_size;
+    const char *device;      /* As gradyn_options takes it: "cpu", "cuda:0"; or "hip" if there is none. */
+    int available;           /* If 0, `description` says why not. */
+    const char *description; /* The product's name. */
+    const char *arch;        /* Such as "sm_90" or "gfx942". Empty if it is not available. */
+    size_t memory_bytes;
+} gradyn_device_info;
+
+/* Calls `each` for every device, and once for every kind that has none. The strings last for that call. */
+GRADYN_API gradyn_status gradyn_list_devices(void (*each)(void *context, const gradyn_device_info *info),
+                                             void *context, gradyn_error *error);
+
 /* Models */
 
 typedef struct gradyn_model gradyn_model;
@@ -73,7 +88,7 @@ typedef enum {
 
 typedef struct {
     size_t struct_size;
-    const char *device; /* "cpu", the default. */
+    const char *device; /* "cpu", the default, or "cuda", "hip" or "opencl", with ":N" for device N. */
     gradyn_precision precision;
     int exact;         /* Nonzero: use no spline tables. float64 never uses them. */
     const char *cache; /* The cache folder; the default is $GRADYN_CACHE, then $XDG_CACHE_HOME/gradyn. */
@@ -82,7 +97,8 @@ typedef struct {
     void *notify_context;
 } gradyn_options;
 
-/* Reads an ONNX model and compiles it, or finds it in the cache. `options` may be NULL. */
+/* Reads an ONNX model and compiles it, or finds it in the cache; or reads a compiled model.
+ * `options` may be NULL. */
 GRADYN_API gradyn_status gradyn_model_load(const char *path, const gradyn_options *options,
                                            gradyn_model **model, gradyn_error *error);
 
@@ -90,6 +106,12 @@ GRADYN_API gradyn_status gradyn_model_load(const char *path, const gradyn_option
 GRADYN_API gradyn_status gradyn_model_load_bytes(const char *name, const void *bytes, size_t size,
                                                  const gradyn_options *options, gradyn_model **model,
                                                  gradyn_error *error);
+
+/* Writes a compiled model, which loads where there is no compiler. It holds machine code, and its source.
+ * `path` is an ONNX model or a compiled one. `arch` is NULL for the device of `options`, or names a GPU
+ * architecture ("sm_90", "gfx942"), which need not be present. */
+GRADYN_API gradyn_status gradyn_compile(const char *path, const gradyn_options *options, const char *arch,
+                                        const char *output, gradyn_error *error);
 
 /* Free a model after its evaluators. NULL is allowed. */
 GRADYN_API void gradyn_model_free(gradyn_model *model);
@@ -182,11 +204,47 @@ GRADYN_API gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const grad
 GRADYN_API gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *list,
                                                gradyn_result *result, gradyn_error *error);
 
+/* Many structures in one call, with their atoms one after another. */
+typedef struct {
+    size_t struct_size;
+    size_t systems;
+    const size_t *offsets;   /* [systems + 1]: each system's first atom, from 0, and then the total. */
+    const double *cells;     /* [systems][3][3] */
+    const int *periodic;     /* [systems][3] */
+    const int32_t *numbers;  /* [atoms] */
+    const double *positions; /* [atoms][3] */
+    /* Nonzero: every array by atom, here and in the result, is in the memory of the evaluator's GPU. For
+     * OpenCL each is a cl_mem of gradyn_evaluator_info's context. Arrays by system are always the host's. */
+    int on_device;
+    /* With on_device, the CUDA or HIP stream (NULL: the default one) or the in-order cl_command_queue that
+     * the work goes on, after what is already there. The call returns when the results are complete. */
+    void *stream;
+} gradyn_batch;
+
+/* The caller points the arrays at its own memory, or leaves them NULL. They mean what gradyn_result's do. */
+typedef struct {
+    size_t struct_size;
+    double *energies; /* [atoms] */
+    double *forces;   /* [atoms][3] */
+    double *virials;  /* [atoms][3][3] */
+    double *energy;   /* [systems] */
+    double *virial;   /* [systems][3][3] */
+    double *stress;   /* [systems][3][3] */
+    int *has_stress;  /* [systems] */
+    size_t *pairs;    /* [systems] */
+    /* After GRADYN_BAD_STRUCTURE or GRADYN_NOT_FINITE, the system at fault. The message counts its atoms. */
+    size_t failed_system;
+} gradyn_batch_result;
+
+GRADYN_API gradyn_status gradyn_evaluate_batch(gradyn_evaluator *evaluator, const gradyn_batch *batch,
+                                               gradyn_batch_result *result, gradyn_error *error);
+
 typedef struct {
     size_t struct_size;
     int threads;
     size_t peak_bytes; /* The most work space held so far, neighbour lists included. */
     size_t searches;   /* How often the neighbour search has run. */
+    void *context;     /* OpenCL's cl_context, or CUDA's primary context; else NULL. */
 } gradyn_evaluator_info;
 
 GRADYN_API gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator,

@@ -10,8 +10,6 @@
 struct gradyn_evaluator {
     const gradyn_model *model;
     Workspace *workspace;
-    Tally tally;
-    Block species;
 };
 
 gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_evaluator_options *given,
@@ -41,48 +39,36 @@ gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_ev
 void gradyn_evaluator_free(gradyn_evaluator *evaluator) {
     if (!evaluator) return;
     evaluator->model->device->destroy(evaluator->workspace);
-    block_free(&evaluator->species, &evaluator->tally);
     free(evaluator);
 }
 
-static gradyn_status find_species(gradyn_evaluator *evaluator, const int32_t *numbers, size_t atoms,
-                                  gradyn_error *error) {
+/* Evaluates one system, as a batch of one. */
+static gradyn_status run(gradyn_evaluator *evaluator, Job job, size_t atoms, double volume,
+                         gradyn_result *theirs, gradyn_error *error) {
+    if (!evaluator) return fail(error, GRADYN_BAD_ARGUMENT, "the evaluator is NULL");
     if (atoms >= INT32_MAX)
         return fail(error, GRADYN_BAD_STRUCTURE, "%zu atoms are more than the limit of %d", atoms,
                     INT32_MAX - 1);
-    if (atoms && !numbers) return fail(error, GRADYN_BAD_ARGUMENT, "the atomic numbers are NULL");
-    gradyn_status status =
-        block_reserve(&evaluator->species, atoms, sizeof(int32_t), &evaluator->tally, error);
-    if (status) return status;
-    int32_t *species = evaluator->species.data;
-    for (size_t atom = 0; atom < atoms; atom++) {
-        int32_t number = numbers[atom];
-        if (number < 1 || number > LAST_ELEMENT)
-            return fail(error, GRADYN_BAD_STRUCTURE, "atom %zu has the atomic number %d, which is no element",
-                        atom, number);
-        if ((species[atom] = evaluator->model->species[number]) < 0)
-            return fail(error, GRADYN_BAD_STRUCTURE, "atom %zu is %s (%d), an element that the model lacks",
-                        atom, gradyn_element_symbol(number), number);
-    }
-    return GRADYN_OK;
-}
-
-static gradyn_status run(gradyn_evaluator *evaluator, Job job, gradyn_result *theirs, gradyn_error *error) {
-    if (!evaluator) return fail(error, GRADYN_BAD_ARGUMENT, "the evaluator is NULL");
-    const size_t oldest = SIZE_THROUGH(gradyn_result, pairs);
+    if (atoms && !job.batch.numbers) return fail(error, GRADYN_BAD_ARGUMENT, "the atomic numbers are NULL");
+    const size_t oldest = SIZE_THROUGH(gradyn_result, pairs), offsets[] = {0, atoms};
     gradyn_result result;
     gradyn_status status = structs_read(&result, sizeof result, theirs, oldest, "gradyn_result", error);
-    if (!status)
-        status = job.structure ? find_species(evaluator, job.structure->numbers, job.structure->atoms, error)
-                               : find_species(evaluator, job.list->numbers, job.list->atoms, error);
-    job.species = evaluator->species.data;
-    if (status || (status = evaluator->model->device->evaluate(evaluator->workspace, &job, &result, error)))
-        return status;
-    double volume = job.structure ? neighbors_volume(job.structure) : job.list->volume;
+    if (status) return status;
+    job.batch.systems = 1;
+    job.batch.offsets = offsets;
+    double virial[9];
+    gradyn_batch_result all = {.energies = result.energies,
+                               .forces = result.forces,
+                               .virials = result.virials,
+                               .energy = &result.energy,
+                               .virial = virial,
+                               .pairs = &result.pairs};
+    if ((status = evaluator->model->device->evaluate(evaluator->workspace, &job, &all, error))) return status;
     result.has_stress = volume > 0;
-    for (int a = 0; a < 3; a++)
-        for (int b = 0; b < 3; b++)
-            result.stress[a][b] = result.has_stress ? (0 - result.virial[a][b]) / volume : 0;
+    for (int i = 0; i < 9; i++) {
+        result.virial[i / 3][i % 3] = virial[i];
+        result.stress[i / 3][i % 3] = result.has_stress ? (0 - virial[i]) / volume : 0;
+    }
     return structs_write(theirs, &result, sizeof result, oldest, "gradyn_result", error);
 }
 
@@ -94,7 +80,11 @@ gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const gradyn_structur
     if (status) return status;
     if (structure.atoms && !structure.positions)
         return fail(error, GRADYN_BAD_ARGUMENT, "the positions are NULL");
-    return run(evaluator, (Job){.structure = &structure}, result, error);
+    Job job = {.batch = {.cells = (const double *)structure.cell,
+                         .periodic = structure.periodic,
+                         .numbers = structure.numbers,
+                         .positions = structure.positions}};
+    return run(evaluator, job, structure.atoms, neighbors_volume(&structure), result, error);
 }
 
 gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *given,
@@ -107,7 +97,7 @@ gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pa
         return fail(error, GRADYN_BAD_ARGUMENT, "the centers, neighbors or vectors are NULL");
     if (!(list.volume >= 0 && isfinite(list.volume)))
         return fail(error, GRADYN_BAD_STRUCTURE, "%g is not a volume", list.volume);
-    return run(evaluator, (Job){.list = &list}, result, error);
+    return run(evaluator, (Job){{.numbers = list.numbers}, &list}, list.atoms, list.volume, result, error);
 }
 
 gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator, gradyn_evaluator_info *info,
@@ -115,7 +105,6 @@ gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator, grady
     if (!evaluator) return fail(error, GRADYN_BAD_ARGUMENT, "the evaluator is NULL");
     gradyn_evaluator_info ours = {0};
     evaluator->model->device->describe(evaluator->workspace, &ours);
-    ours.peak_bytes += evaluator->tally.peak;
     return structs_write(info, &ours, sizeof ours, SIZE_THROUGH(gradyn_evaluator_info, searches),
                          "gradyn_evaluator_info", error);
 }

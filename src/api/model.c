@@ -14,16 +14,15 @@
 
 const char *gradyn_version(void) { return GRADYN_VERSION; }
 
-gradyn_status model_from_plan(const Device *device, Plan *plan, gradyn_model **result, gradyn_error *error) {
+gradyn_status model_from_plan(const Device *device, int number, Plan *plan, gradyn_model **result,
+                              gradyn_error *error) {
     gradyn_model *model = calloc(1, sizeof *model);
     if (!model) {
         free(plan);
         return fail(error, GRADYN_NO_MEMORY, "out of memory while loading the model");
     }
     *model = (gradyn_model){.device = device, .plan = plan};
-    for (int number = 0; number <= LAST_ELEMENT; number++) model->species[number] = -1;
-    for (uint32_t i = 0; i < plan->element_count; i++) model->species[plan->elements[i]] = (int32_t)i;
-    gradyn_status status = device->load(plan, &model->loaded, error);
+    gradyn_status status = device->load(device, number, plan, &model->loaded, error);
     if (status)
         gradyn_model_free(model);
     else
@@ -44,16 +43,14 @@ static gradyn_status read_settings(const gradyn_options *options, Settings *sett
                     "the device '%.40s' is not available: this release runs on 'cpu' only", options->device);
     if (options->precision != GRADYN_FLOAT32 && options->precision != GRADYN_FLOAT64)
         return fail(error, GRADYN_BAD_ARGUMENT, "%d is not a precision", (int)options->precision);
-    uint32_t real_size = options->precision == GRADYN_FLOAT64 ? sizeof(double) : sizeof(float);
-    CcTarget target = device_cpu.target();
     const char *dump = getenv("GRADYN_DUMP");
-    *settings = (Settings){
-        .device = &device_cpu,
-        .target = {real_size, (uint32_t)target.vector_bytes / real_size, (uint32_t)target.registers},
-        .exact = options->exact || options->precision == GRADYN_FLOAT64,
-        .dump = dump && *dump ? dump : NULL,
-        .notify = options->notify,
-        .notify_context = options->notify_context};
+    *settings = (Settings){.device = &device_cpu,
+                           .arch = "",
+                           .target = compile_target(&device_cpu, options->precision),
+                           .exact = options->exact || options->precision == GRADYN_FLOAT64,
+                           .dump = dump && *dump ? dump : NULL,
+                           .notify = options->notify,
+                           .notify_context = options->notify_context};
     return GRADYN_OK;
 }
 
@@ -71,7 +68,7 @@ static gradyn_status make_key(const Request *request, uint8_t key[SHA256_BYTES],
     uint64_t choices[] = {request->settings.target.real_size, request->settings.exact, request->size};
     sha256_add(&hash, choices, sizeof choices);
     sha256_add(&hash, request->bytes, request->size);
-    gradyn_status status = request->settings.device->identify(&hash, error);
+    gradyn_status status = request->settings.device->identify(request->settings.device, &hash, error);
     sha256_end(&hash, key);
     return status;
 }
@@ -92,7 +89,7 @@ static bool load_cached(const Request *request, const char *folder, const uint8_
         free(bytes);
         return false;
     }
-    if (model_from_plan(request->settings.device, bytes, model, NULL)) return false;
+    if (model_from_plan(request->settings.device, 0, bytes, model, NULL)) return false;
     (*model)->from_cache = true;
     return true;
 }
@@ -122,7 +119,7 @@ gradyn_status gradyn_model_load_bytes(const char *name, const void *bytes, size_
         compile_notify(&request.settings, GRADYN_WARNING,
                        "the cache cannot be written, so the model will be compiled again next time: %s",
                        warning.message);
-    return model_from_plan(request.settings.device, request.plan, model, error);
+    return model_from_plan(request.settings.device, 0, request.plan, model, error);
 }
 
 gradyn_status gradyn_model_load(const char *path, const gradyn_options *options, gradyn_model **model,

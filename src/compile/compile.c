@@ -10,6 +10,9 @@
 /* The energy, then its gradient by the pair vector. */
 enum { RESULTS = 4, DUMPED_NUMBERS = 16 };
 
+/* Registers that a GPU thread can use and still leave room for several groups. */
+enum { GPU_REGISTERS = 96 };
+
 static void differentiate(const Potential *potential, Value *results, size_t count) {
     diff_gradient(potential->graph, results[0], potential->vector, results + 1, count - 1);
 }
@@ -138,13 +141,23 @@ static Plan *build(const Settings *settings, Arena *arena, Draft *draft, Texts s
     void *code;
     size_t size;
     gradyn_error error;
-    if (settings->device->build(texts, sources.count, report_build, &reporter, &code, &size, &error))
+    if (settings->device->build(settings->device, settings->arch,
+                                (Sources){texts, sources.count, report_build, &reporter}, &code, &size,
+                                &error))
         trap_raise(arena_trap(arena), error.status, "%s", error.message);
     set_section(draft, SECTION_CODE, code, size, 1);
     Plan *plan = plan_assemble(draft->head, draft->sections);
     free(code);
     if (!plan) trap_raise(arena_trap(arena), GRADYN_NO_MEMORY, "out of memory while compiling");
     return plan;
+}
+
+Target compile_target(const Device *device, gradyn_precision precision) {
+    uint32_t real_size = precision == GRADYN_FLOAT64 ? sizeof(double) : sizeof(float);
+    if (device->driver) return (Target){real_size, GPU_TEAM, GPU_REGISTERS, true};
+    CcTarget processor = cc_target();
+    return (Target){real_size, (uint32_t)processor.vector_bytes / real_size, (uint32_t)processor.registers,
+                    false};
 }
 
 Plan *compile_potential(const Settings *settings, const Imported *imported) {
@@ -154,6 +167,9 @@ Plan *compile_potential(const Settings *settings, const Imported *imported) {
                  .precision = settings->target.real_size == sizeof(double) ? GRADYN_FLOAT64 : GRADYN_FLOAT32,
                  .element_count = imported->element_count}};
     memcpy(draft.head.elements, imported->elements, sizeof draft.head.elements);
+    memset(draft.head.species, -1, sizeof draft.head.species);
+    for (uint32_t i = 0; i < imported->element_count; i++)
+        draft.head.species[imported->elements[i]] = (int32_t)i;
     compile_notify(settings, GRADYN_PROGRESS, "differentiating");
     const Schedule *model = schedule_model(settings, imported, arena,
                                            take_element_energies(imported, draft.head.element_energies));

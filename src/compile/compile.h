@@ -11,12 +11,16 @@
 
 typedef struct {
     const Device *device;
+    const char *arch; /* As in DeviceFacts. */
     Target target;
     bool exact;
     const char *dump; /* A folder for the program after each pass, or NULL. */
     void (*notify)(void *context, gradyn_notice notice, const char *text);
     void *notify_context;
 } Settings;
+
+/* How code is shaped for a device: for the CPU, for the processor at hand. */
+Target compile_target(const Device *device, gradyn_precision precision);
 
 /* The caller frees the plan. Nothing fails after it is allocated. */
 Plan *compile_potential(const Settings *settings, const Imported *imported);

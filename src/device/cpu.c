@@ -2,6 +2,7 @@
 #include "device/cpu.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -12,7 +13,37 @@ static void unload(Loaded *loaded) {
     free(loaded);
 }
 
-static gradyn_status load(const Plan *plan, Loaded **result, gradyn_error *error) {
+static gradyn_status count(const Device *device, int *found, gradyn_error *error) {
+    (void)device;
+    (void)error;
+    *found = 1;
+    return GRADYN_OK;
+}
+
+static gradyn_status probe(const Device *device, int number, DeviceFacts *facts, gradyn_error *error) {
+    if (number)
+        return fail(error, GRADYN_NO_DEVICE, "there is no device %s:%d; the only one is %s:0", device->name,
+                    number, device->name);
+    *facts = (DeviceFacts){.description = "this processor"};
+    return GRADYN_OK;
+}
+
+static gradyn_status identify(const Device *device, Sha256 *key, gradyn_error *error) {
+    (void)device;
+    return cc_identify(key, error);
+}
+
+static gradyn_status build(const Device *device, const char *arch, Sources sources, void **code, size_t *size,
+                           gradyn_error *error) {
+    (void)device;
+    (void)arch;
+    return cc_build(sources.sources, sources.count, sources.progress, sources.context, code, size, error);
+}
+
+static gradyn_status load(const Device *device, int number, const Plan *plan, Loaded **result,
+                          gradyn_error *error) {
+    (void)device;
+    (void)number;
     Loaded *loaded = calloc(1, sizeof *loaded);
     if (!loaded) return fail(error, GRADYN_NO_MEMORY, "out of memory while loading the model");
     loaded->plan = plan;
@@ -45,6 +76,7 @@ static void destroy(Workspace *workspace) {
         for (size_t j = 0; j < sizeof blocks / sizeof *blocks; j++) block_free(blocks[j], tally);
     }
     for (int i = 0; i < EXTRA_COUNT; i++) block_free(&workspace->blocks[i], tally);
+    block_free(&workspace->species, tally);
     block_free(&workspace->tile_block, tally);
     block_free(&workspace->system_block, tally);
     neighbors_free(workspace->neighbors);
@@ -76,14 +108,43 @@ static gradyn_status create(const Loaded *loaded, const gradyn_evaluator_options
     return status;
 }
 
-static gradyn_status evaluate(Workspace *workspace, const Job *job, gradyn_result *result,
+static gradyn_status evaluate_system(Workspace *workspace, const Job *job, size_t system,
+                                     const gradyn_batch_result *result, gradyn_error *error) {
+    gradyn_structure structure = device_system(&job->batch, system);
+    Block *species = &workspace->species;
+    gradyn_status status = block_reserve(species, structure.atoms, sizeof(int32_t), &workspace->tally, error);
+    if (!status)
+        status = device_find_species(workspace->loaded->plan, structure.numbers, structure.atoms,
+                                     species->data, error);
+    if (!status)
+        status = job->list ? neighbors_adopt(workspace->neighbors, job->list, &workspace->pairs, error)
+                           : neighbors_find(workspace->neighbors, &structure, &workspace->pairs, error);
+    if (status || (status = cpu_prepare(workspace, species->data, error)) ||
+        (status = cpu_run(workspace, error)))
+        return status;
+    size_t first = job->batch.offsets[system];
+    gradyn_result own = {.energies = result->energies ? result->energies + first : NULL,
+                         .forces = result->forces ? result->forces + 3 * first : NULL,
+                         .virials = result->virials ? result->virials + 9 * first : NULL};
+    if ((status = cpu_collect(workspace, &own, error))) return status;
+    result->energy[system] = own.energy;
+    result->pairs[system] = own.pairs;
+    memcpy(result->virial + 9 * system, own.virial, sizeof own.virial);
+    return GRADYN_OK;
+}
+
+/* A batch's systems are taken one by one, so each gets the bits that it would get alone. */
+static gradyn_status evaluate(Workspace *workspace, const Job *job, gradyn_batch_result *result,
                               gradyn_error *error) {
-    gradyn_status status =
-        job->structure ? neighbors_find(workspace->neighbors, job->structure, &workspace->pairs, error)
-                       : neighbors_adopt(workspace->neighbors, job->list, &workspace->pairs, error);
-    if (!status) status = cpu_prepare(workspace, job->species, error);
-    if (!status) status = cpu_run(workspace, error);
-    return status ? status : cpu_collect(workspace, result, error);
+    if (job->batch.on_device)
+        return fail(error, GRADYN_BAD_ARGUMENT, "on_device is set, but the model was loaded for the cpu");
+    for (size_t system = 0; system < job->batch.systems; system++) {
+        gradyn_status status = evaluate_system(workspace, job, system, result, error);
+        if (!status) continue;
+        result->failed_system = system;
+        return status;
+    }
+    return GRADYN_OK;
 }
 
 static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
@@ -92,5 +153,5 @@ static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
     info->searches = neighbors_searches(workspace->neighbors);
 }
 
-const Device device_cpu = {"cpu",  cc_target, cc_identify, cc_build, load,
-                           unload, create,    destroy,     evaluate, describe};
+const Device device_cpu = {"cpu", NULL,   count,  probe,   identify, build,
+                           load,  unload, create, destroy, evaluate, describe};

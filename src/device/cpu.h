@@ -48,7 +48,7 @@ struct Workspace {
     Neighbors *neighbors;
     Worker *workers;
     atomic_size_t *turns; /* By step: the tile that may merge next. */
-    Block blocks[EXTRA_COUNT], tile_block, system_block;
+    Block blocks[EXTRA_COUNT], species, tile_block, system_block;
 
     /* Of the evaluation under way. */
     Pairs pairs;

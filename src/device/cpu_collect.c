@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/error.h"
 #include "device/cpu.h"
 
 typedef struct {
@@ -87,11 +86,7 @@ gradyn_status cpu_collect(Workspace *workspace, gradyn_result *result, gradyn_er
     for (size_t i = 0; i < workspace->tile_count; i++) {
         const Tile *tile = &workspace->tiles[i];
         if (tile->culprit >= 0)
-            return fail(error, GRADYN_NOT_FINITE, "the model's energy or forces are not finite at atom %ld%s",
-                        tile->culprit,
-                        workspace->loaded->plan->precision == GRADYN_FLOAT64
-                            ? ""
-                            : "; if atoms are very close, float64 may have the range");
+            return device_not_finite(workspace->loaded->plan, (size_t)tile->culprit, error);
         result->energy += tile->energy;
         for (int j = 0; j < 9; j++) result->virial[j / 3][j % 3] += tile->virial[j];
     }

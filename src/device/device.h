@@ -3,40 +3,63 @@
 #define DEVICE_DEVICE_H
 
 #include "device/cc.h"
+#include "driver/driver.h"
 #include "plan/plan.h"
 
-/* A plan's code and constants, ready on the device; and an evaluator's work space there. */
+/* A plan's code and constants, ready on the device; and an evaluator's work space there. Each back end has
+ * its own definitions. */
 typedef struct Loaded Loaded;
 typedef struct Workspace Workspace;
 
-/* One evaluation: of a structure, or else of a host's pair list. */
+/* One evaluation. The batch has been checked but for its geometry and its atomic numbers. With a pair list
+ * it is one system, and has no cell or positions. */
 typedef struct {
-    const int32_t *species;
-    const gradyn_structure *structure;
+    gradyn_batch batch;
     const gradyn_pair_list *list;
 } Job;
 
 typedef struct {
+    const CcSource *sources;
+    size_t count;
+    void (*progress)(void *context, size_t done, size_t count);
+    void *context;
+} Sources;
+
+typedef struct Device Device;
+
+struct Device {
     const char *name;
-    CcTarget (*target)(void);
-    /* Adds to a cache key all that decides the machine code. */
-    gradyn_status (*identify)(Sha256 *key, gradyn_error *error);
-    /* As cc_build. */
-    gradyn_status (*build)(const CcSource *sources, size_t count,
-                           void (*progress)(void *context, size_t done, size_t count), void *context,
-                           void **code, size_t *size, gradyn_error *error);
+    const Driver *driver; /* NULL for the CPU. */
+    /* As the driver's. */
+    gradyn_status (*count)(const Device *device, int *count, gradyn_error *error);
+    gradyn_status (*probe)(const Device *device, int number, DeviceFacts *facts, gradyn_error *error);
+    /* Adds to a cache key what decides the machine code, apart from the architecture's name. */
+    gradyn_status (*identify)(const Device *device, Sha256 *key, gradyn_error *error);
+    /* The caller frees the code. */
+    gradyn_status (*build)(const Device *device, const char *arch, Sources sources, void **code, size_t *size,
+                           gradyn_error *error);
     /* The plan must outlive what is loaded, and that its work spaces. */
-    gradyn_status (*load)(const Plan *plan, Loaded **loaded, gradyn_error *error);
+    gradyn_status (*load)(const Device *device, int number, const Plan *plan, Loaded **loaded,
+                          gradyn_error *error);
     void (*unload)(Loaded *loaded);
     gradyn_status (*create)(const Loaded *loaded, const gradyn_evaluator_options *options,
                             Workspace **workspace, gradyn_error *error);
     void (*destroy)(Workspace *workspace);
-    /* Fills all of the result but the stress. */
-    gradyn_status (*evaluate)(Workspace *workspace, const Job *job, gradyn_result *result,
+    /* Fills the result but for `stress` and `has_stress`. Its `energy`, `virial` and `pairs` are not NULL. */
+    gradyn_status (*evaluate)(Workspace *workspace, const Job *job, gradyn_batch_result *result,
                               gradyn_error *error);
     void (*describe)(const Workspace *workspace, gradyn_evaluator_info *info);
-} Device;
+};
 
-extern const Device device_cpu;
+extern const Device device_cpu, device_cuda, device_hip, device_opencl;
+
+/* atoms.c */
+
+/* The row of each atom's element in the plan's tables. */
+gradyn_status device_find_species(const Plan *plan, const int32_t *numbers, size_t atoms, int32_t *species,
+                                  gradyn_error *error);
+gradyn_status device_not_finite(const Plan *plan, size_t atom, gradyn_error *error);
+/* One system of a batch, with its arrays by atom if they are the host's. */
+gradyn_structure device_system(const gradyn_batch *batch, size_t system);
 
 #endif

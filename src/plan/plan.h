@@ -69,13 +69,17 @@ typedef enum {
     SECTION_COUNT
 } Section;
 
-enum { PLAN_ALIGNMENT = 64 };
+enum {
+    PLAN_ALIGNMENT = 64,
+    GPU_TEAM = 32 /* Threads that stand for one vector of lanes. A warp may have more or fewer. */
+};
 
 /* The head of the block. The sections follow it. */
 typedef struct {
     double cutoff;
     uint32_t precision, element_count, kernel_count, product_count;
     int32_t elements[LAST_ELEMENT];
+    int32_t species[LAST_ELEMENT + 2];     /* By atomic number. -1 for an element that the model lacks. */
     double element_energies[LAST_ELEMENT]; /* By species. Added to the model's energies in float64. */
     struct {
         uint64_t offset, size;

@@ -10,6 +10,7 @@ typedef struct {
     uint32_t real_size; /* Bytes. */
     uint32_t lanes;     /* Reals in a vector. Stored wide values are padded to a multiple. */
     uint32_t registers;
+    bool gpu;
 } Target;
 
 static inline uint32_t target_pad(const Target *target, uint32_t width) {

@@ -1,0 +1,48 @@
+/* What CUDA, HIP and OpenCL C spell differently. Every GPU source begins with this text.
+ *
+ * Kernels use no shuffles and no floating-point atomics, so they assume nothing about the width of a warp,
+ * and their sums have one order. `long` has 64 bits in all three. */
+#define GROUP_SIZE 128
+
+#ifdef __OPENCL_VERSION__
+
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define FUNCTION static inline
+#define GLOBAL __global
+#define SHARED __local       /* Declares an array of the group, in a kernel's outermost scope. */
+#define SHARED_SPACE __local /* Qualifies a pointer to one. */
+#define RESTRICT restrict
+#define THREAD ((int)get_local_id(0))
+#define GROUP ((long)get_group_id(0))
+#define GROUPS ((long)get_num_groups(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+/* On an int in global memory. Each returns the old value. */
+#define ATOMIC_ADD atomic_add
+#define ATOMIC_MIN atomic_min
+#define ATOMIC_MAX atomic_max
+#define ATOMIC_SWAP_IF atomic_cmpxchg
+#define FLOAT_FROM_BITS as_float
+
+#else
+
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE) void
+#define FUNCTION static __device__ inline
+#define GLOBAL
+#define SHARED __shared__
+#define SHARED_SPACE
+#define RESTRICT __restrict__
+#define THREAD ((int)threadIdx.x)
+#define GROUP ((long)blockIdx.x)
+#define GROUPS ((long)gridDim.x)
+#define BARRIER() __syncthreads()
+#define ATOMIC_ADD atomicAdd
+#define ATOMIC_MIN atomicMin
+#define ATOMIC_MAX atomicMax
+#define ATOMIC_SWAP_IF atomicCAS
+#define FLOAT_FROM_BITS __int_as_float
+
+#endif
+
+/* The thread's number in the whole launch. */
+#define ITEM (GROUP * GROUP_SIZE + THREAD)
