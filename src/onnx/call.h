@@ -26,6 +26,9 @@ struct Operator {
 /* Each table ends with a row that has no name. */
 extern const Operator onnx_layout_operators[], onnx_math_operators[], onnx_reduce_operators[];
 
+/* ReduceSum of a Mul, whose factors are inputs 0 and 2. */
+extern const Operator onnx_sum_of_products;
+
 bool call_has_input(const Call *call, size_t input);
 /* NULL if there is none. */
 const OnnxAttribute *call_attribute(const Call *call, const char *name);

@@ -11,6 +11,7 @@ typedef struct {
     Arena *arena;
     Bytes stored; /* An initializer that has not been decoded yet. */
     size_t uses;
+    size_t product; /* One more than the number of the Mul that defines it, or 0. */
 } Slot;
 
 typedef struct {
@@ -92,6 +93,30 @@ static const Operator **find_needed(Importer *importer, Bytes output) {
     return operators;
 }
 
+/* Returns the nodes, with each ReduceSum that is the only user of a Mul taking its factors instead. */
+static const OnnxNode *fuse_products(Importer *importer, const Operator **operators) {
+    Arena *arena = importer->names.arena;
+    size_t count = importer->model->nodes.count;
+    OnnxNode *nodes = arena_copy(arena, importer->model->nodes.items, count, sizeof *nodes);
+    for (size_t number = 0; number < count; number++) {
+        OnnxNode *node = &nodes[number];
+        if (!operators[number] || !node->inputs.count || node->outputs.count != 1) continue;
+        if (bytes_equal(node->op, "Mul") && node->inputs.count == 2)
+            slot_of(importer, node->outputs.items[0])->product = number + 1;
+        const Slot *summed = slot_of(importer, node->inputs.items[0]);
+        if (!bytes_equal(node->op, "ReduceSum") || node->inputs.count > 2 || !summed->product ||
+            summed->uses != 1)
+            continue;
+        const Bytes *factors = nodes[summed->product - 1].inputs.items;
+        Bytes inputs[] = {factors[0], node->inputs.count > 1 ? node->inputs.items[1] : (Bytes){0},
+                          factors[1]};
+        node->inputs = (Names){arena_copy(arena, inputs, 3, sizeof *inputs), 3, 3};
+        operators[summed->product - 1] = NULL;
+        operators[number] = &onnx_sum_of_products;
+    }
+    return nodes;
+}
+
 static void lower_node(Importer *importer, const OnnxNode *node, const Operator *operator) {
     const Lowering *lowering = importer->lowering;
     Tensor *inputs = NEW(lowering->arena, Tensor, node->inputs.count);
@@ -124,13 +149,14 @@ Tensor onnx_lower(const Lowering *lowering, const OnnxModel *model, Bytes file, 
                OLDEST_OPSET);
     Importer importer = {lowering, model, file, .names = {.arena = arena_create(trap)}};
     const Operator **operators = find_needed(&importer, output);
+    const OnnxNode *nodes = fuse_products(&importer, operators);
     for (size_t i = 0; i < model->initializers.count; i++)
         slot_of(&importer, model->initializers.items[i].name)->stored = model->initializers.items[i].bytes;
     for (size_t i = 0; i < model->inputs.count; i++)
         if (inputs[i].entries) store(&importer, slot_of(&importer, model->inputs.items[i].name), inputs[i]);
     for (size_t number = 0; number < model->nodes.count; number++) {
         name_place(&importer, number);
-        if (operators[number]) lower_node(&importer, &model->nodes.items[number], operators[number]);
+        if (operators[number]) lower_node(&importer, &nodes[number], operators[number]);
     }
     trap_place(trap, "output '%.*s'", BYTES_TEXT(output));
     return fetch(&importer, output);

@@ -38,8 +38,15 @@ static Tensor reduce(const Call *call, Tensor x) {
 
 static Tensor lower_reduce(const Call *call) { return reduce(call, call->inputs[0]); }
 
-static Tensor lower_reduce_min(const Call *call) {
-    return tensor_scale(call->lowering, reduce(call, tensor_scale(call->lowering, call->inputs[0], -1)), -1);
+/* Over nothing, "any" is false and "all" is true, where numbers give an infinity. */
+static Tensor lower_reduce_extreme(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    bool least = call->operator->op == OP_MIN;
+    Tensor x = tensor_scale(lowering, call->inputs[0], least ? -1 : 1);
+    x = tensor_reduce(lowering, OP_MAX, x, reduced_axes(call));
+    if (x.type == TENSOR_BOOLEAN)
+        x = tensor_binary(lowering, OP_MAX, x, tensor_number(lowering, least ? -1 : 0));
+    return finish(call, tensor_scale(lowering, x, least ? -1 : 1));
 }
 
 static Tensor lower_reduce_mean(const Call *call) {
@@ -205,6 +212,46 @@ static Tensor lower_gemm(const Call *call) {
                          tensor_scale(lowering, call->inputs[2], call_number(call, "beta", 1)));
 }
 
+static size_t fixed_extent(const Shape *shape, int back) {
+    int axis = shape->rank - back;
+    return axis < 0 || shape_grows(shape, axis) ? 1 : shape->dims[axis];
+}
+
+/* Whether both factors span an axis that is summed, and only one spans an axis that is not. */
+static bool is_matrix_product(const Shape *a, const Shape *b, int rank, uint32_t axes) {
+    bool depth = false, columns = false;
+    for (int axis = 0; axis < rank; axis++) {
+        size_t left = fixed_extent(a, rank - axis), right = fixed_extent(b, rank - axis);
+        depth |= axes >> axis & 1 && left > 1 && right > 1;
+        columns |= !(axes >> axis & 1) && left != right;
+    }
+    return depth && columns;
+}
+
+/* A dense layer may be written as (x[:, :, None] * weights).sum(1). */
+static Tensor lower_sum_of_products(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    if (!call_has_input(call, 2)) REFUSE(lowering, "a factor of its input is missing");
+    Tensor a = call->inputs[0], b = call->inputs[2];
+    Call sum = *call;
+    Tensor inputs[] = {{.shape = shape_broadcast(lowering, &a.shape, &b.shape)}, call->inputs[1], b};
+    sum.inputs = inputs;
+    int rank = inputs[0].shape.rank;
+    uint32_t axes = reduced_axes(&sum);
+    if (!is_matrix_product(&a.shape, &b.shape, rank, axes))
+        return reduce(&sum, tensor_binary(lowering, OP_MUL, a, b));
+    Labeled operands[] = {{.tensor = a}, {.tensor = b}};
+    for (int side = 0; side < 2; side++)
+        for (int axis = 0, own = operands[side].tensor.shape.rank; axis < own; axis++)
+            operands[side].labels[axis] = (uint8_t)(LETTERS + rank - own + axis);
+    uint8_t labels[TENSOR_RANK_LIMIT]; /* One that no operand has gives an axis of extent 1. */
+    for (int axis = 0; axis < rank; axis++)
+        labels[axis] = (uint8_t)(axes >> axis & 1 ? axis : LETTERS + axis);
+    return finish(&sum, tensor_einsum(lowering, operands, 2, labels, rank));
+}
+
+const Operator onnx_sum_of_products = {"ReduceSum", 1, lower_sum_of_products, OP_COMBINE};
+
 /* A product with a triangle of ones. */
 static Tensor lower_cum_sum(const Call *call) {
     const Lowering *lowering = call->lowering;
@@ -319,9 +366,9 @@ const Operator onnx_reduce_operators[] = {
     {"ReduceL2", 1, lower_reduce_l2, OP_COMBINE},
     {"ReduceLogSum", 1, lower_reduce_log_sum, OP_COMBINE},
     {"ReduceLogSumExp", 1, lower_reduce_log_sum_exp, 0},
-    {"ReduceMax", 1, lower_reduce, OP_MAX},
+    {"ReduceMax", 1, lower_reduce_extreme, OP_MAX},
     {"ReduceMean", 1, lower_reduce_mean, 0},
-    {"ReduceMin", 1, lower_reduce_min, OP_MAX},
+    {"ReduceMin", 1, lower_reduce_extreme, OP_MIN},
     {"ReduceProd", 1, lower_reduce, OP_MUL},
     {"ReduceSum", 1, lower_reduce, OP_COMBINE},
     {"ReduceSumSquare", 1, lower_reduce_squares, OP_COMBINE},
