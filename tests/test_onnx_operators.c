@@ -337,8 +337,9 @@ static void whole_systems(void **state) {
 /* Runs last. */
 static void every_operator_is_tested(void **state) {
     (void)state;
-    const Operator *const tables[] = {onnx_layout_operators, onnx_math_operators, onnx_reduce_operators};
-    for (size_t table = 0; table < COUNT_OF(tables); table++)
+    const Operator *const tables[] = {onnx_layout_operators, onnx_math_operators, onnx_reduce_operators,
+                                      NULL};
+    for (size_t table = 0; tables[table]; table++)
         for (const Operator *row = tables[table]; row->name; row++) {
             char spaced[64], nested[64];
             snprintf(spaced, sizeof spaced, " %s(", row->name);

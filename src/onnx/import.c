@@ -66,8 +66,9 @@ static const Operator *find_operator(const Importer *importer, const OnnxNode *n
             "the operator %.*s is not supported, nor is other control flow. PyTorch's older exporter writes "
             "it for squeeze, diagonal and scatter_reduce: export with dynamo=True",
             BYTES_TEXT(node->op));
-    const Operator *const tables[] = {onnx_layout_operators, onnx_math_operators, onnx_reduce_operators};
-    for (size_t table = 0; table < COUNT_OF(tables); table++)
+    const Operator *const tables[] = {onnx_layout_operators, onnx_math_operators, onnx_reduce_operators,
+                                      NULL};
+    for (size_t table = 0; tables[table]; table++)
         for (const Operator *row = tables[table]; row->name; row++)
             if (bytes_equal(node->op, row->name)) return row;
     REFUSE(importer->lowering, "the operator %.*s is not supported", BYTES_TEXT(node->op));

@@ -74,6 +74,6 @@ typedef struct {
 
 OnnxModel wire_read_model(Arena *arena, Bytes file);
 /* `file` is for the positions in messages. */
-OnnxTensor wire_read_tensor(Arena *arena, Bytes file, Bytes tensor);
+OnnxTensor wire_read_tensor(Arena *arena, Bytes file, Bytes bytes);
 
 #endif
