@@ -10,6 +10,8 @@
 struct gradyn_evaluator {
     const gradyn_model *model;
     Workspace *workspace;
+    Block by_system; /* Stands in for the arrays by system that a caller leaves NULL. */
+    Tally tally;
 };
 
 gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_evaluator_options *given,
@@ -39,36 +41,117 @@ gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_ev
 void gradyn_evaluator_free(gradyn_evaluator *evaluator) {
     if (!evaluator) return;
     evaluator->model->device->destroy(evaluator->workspace);
+    block_free(&evaluator->by_system, &evaluator->tally);
     free(evaluator);
 }
 
-/* Evaluates one system, as a batch of one. */
-static gradyn_status run(gradyn_evaluator *evaluator, Job job, size_t atoms, double volume,
-                         gradyn_result *theirs, gradyn_error *error) {
+static gradyn_status check_batch(const gradyn_evaluator *evaluator, const Job *job, gradyn_error *error) {
+    const gradyn_batch *batch = &job->batch;
     if (!evaluator) return fail(error, GRADYN_BAD_ARGUMENT, "the evaluator is NULL");
-    if (atoms >= INT32_MAX)
-        return fail(error, GRADYN_BAD_STRUCTURE, "%zu atoms are more than the limit of %d", atoms,
+    if (batch->on_device && !evaluator->model->device->driver)
+        return fail(error, GRADYN_BAD_ARGUMENT, "on_device is set, but the model was loaded for the cpu");
+    if (batch->stream && !batch->on_device)
+        return fail(error, GRADYN_BAD_ARGUMENT, "a stream is given, but on_device is not set");
+    if (!batch->systems) return GRADYN_OK;
+    if (batch->systems >= INT32_MAX)
+        return fail(error, GRADYN_BAD_ARGUMENT, "%zu systems are more than the limit of %d", batch->systems,
                     INT32_MAX - 1);
-    if (atoms && !job.batch.numbers) return fail(error, GRADYN_BAD_ARGUMENT, "the atomic numbers are NULL");
+    if (!batch->offsets) return fail(error, GRADYN_BAD_ARGUMENT, "the offsets are NULL");
+    if (!job->list && !(batch->cells && batch->periodic))
+        return fail(error, GRADYN_BAD_ARGUMENT, "the cells or the periodic flags are NULL");
+    if (batch->offsets[0])
+        return fail(error, GRADYN_BAD_ARGUMENT, "the offsets begin at %zu, not at 0", batch->offsets[0]);
+    for (size_t system = 0; system < batch->systems; system++)
+        if (batch->offsets[system + 1] < batch->offsets[system])
+            return fail(error, GRADYN_BAD_ARGUMENT, "the offsets fall from %zu to %zu at system %zu",
+                        batch->offsets[system], batch->offsets[system + 1], system);
+    size_t atoms = batch->offsets[batch->systems];
+    if (atoms && !batch->numbers) return fail(error, GRADYN_BAD_ARGUMENT, "the atomic numbers are NULL");
+    if (atoms && !job->list && !batch->positions)
+        return fail(error, GRADYN_BAD_ARGUMENT, "the positions are NULL");
+    return GRADYN_OK;
+}
+
+/* The system at fault is the one that passes the limit. */
+static gradyn_status check_size(const gradyn_batch *batch, size_t *failed_system, gradyn_error *error) {
+    size_t atoms = batch->offsets[batch->systems];
+    if (atoms < INT32_MAX) return GRADYN_OK;
+    while (batch->offsets[*failed_system + 1] < INT32_MAX) ++*failed_system;
+    return fail(error, GRADYN_BAD_STRUCTURE, "%zu atoms are more than the limit of %d", atoms, INT32_MAX - 1);
+}
+
+/* A device always writes `energy`, `virial` and `pairs`. */
+static gradyn_status supply_arrays(gradyn_evaluator *evaluator, size_t systems, gradyn_batch_result *result,
+                                   gradyn_error *error) {
+    if (result->energy && result->virial && result->pairs) return GRADYN_OK;
+    gradyn_status status = block_reserve(&evaluator->by_system, systems, 10 * sizeof(double) + sizeof(size_t),
+                                         &evaluator->tally, error);
+    if (status) return status;
+    double *reals = evaluator->by_system.data;
+    if (!result->energy) result->energy = reals;
+    if (!result->virial) result->virial = reals + systems;
+    if (!result->pairs) result->pairs = (size_t *)(reals + 10 * systems);
+    return GRADYN_OK;
+}
+
+static double volume_of(const Job *job, size_t system) {
+    if (job->list) return job->list->volume;
+    gradyn_structure structure = device_system(&job->batch, system);
+    return neighbors_volume(&structure);
+}
+
+/* Every evaluation comes through here. It may point the result's NULL arrays at the evaluator's own. */
+static gradyn_status run(gradyn_evaluator *evaluator, const Job *job, gradyn_batch_result *result,
+                         gradyn_error *error) {
+    size_t systems = job->batch.systems;
+    result->failed_system = 0;
+    gradyn_status status = check_batch(evaluator, job, error);
+    if (status || !systems || (status = check_size(&job->batch, &result->failed_system, error)) ||
+        (status = supply_arrays(evaluator, systems, result, error)) ||
+        (status = evaluator->model->device->evaluate(evaluator->workspace, job, result, error)))
+        return status;
+    for (size_t system = 0; system < systems; system++) {
+        double volume = volume_of(job, system);
+        if (result->has_stress) result->has_stress[system] = volume > 0;
+        /* Subtracting from 0, unlike negating, gives no negative zero. */
+        for (size_t i = 9 * system; result->stress && i < 9 * system + 9; i++)
+            result->stress[i] = volume > 0 ? (0 - result->virial[i]) / volume : 0;
+    }
+    return GRADYN_OK;
+}
+
+gradyn_status gradyn_evaluate_batch(gradyn_evaluator *evaluator, const gradyn_batch *batch,
+                                    gradyn_batch_result *theirs, gradyn_error *error) {
+    Job job = {0};
+    gradyn_batch_result result;
+    gradyn_status status = structs_read(&job.batch, sizeof job.batch, batch,
+                                        SIZE_THROUGH(gradyn_batch, stream), "gradyn_batch", error);
+    if (!status)
+        status = structs_read(&result, sizeof result, theirs,
+                              SIZE_THROUGH(gradyn_batch_result, failed_system), "gradyn_batch_result", error);
+    if (status) return status;
+    status = run(evaluator, &job, &result, error);
+    theirs->failed_system = result.failed_system;
+    return status;
+}
+
+static gradyn_status run_one(gradyn_evaluator *evaluator, Job job, size_t atoms, gradyn_result *theirs,
+                             gradyn_error *error) {
     const size_t oldest = SIZE_THROUGH(gradyn_result, pairs), offsets[] = {0, atoms};
     gradyn_result result;
     gradyn_status status = structs_read(&result, sizeof result, theirs, oldest, "gradyn_result", error);
     if (status) return status;
     job.batch.systems = 1;
     job.batch.offsets = offsets;
-    double virial[9];
     gradyn_batch_result all = {.energies = result.energies,
                                .forces = result.forces,
                                .virials = result.virials,
                                .energy = &result.energy,
-                               .virial = virial,
+                               .virial = (double *)result.virial,
+                               .stress = (double *)result.stress,
+                               .has_stress = &result.has_stress,
                                .pairs = &result.pairs};
-    if ((status = evaluator->model->device->evaluate(evaluator->workspace, &job, &all, error))) return status;
-    result.has_stress = volume > 0;
-    for (int i = 0; i < 9; i++) {
-        result.virial[i / 3][i % 3] = virial[i];
-        result.stress[i / 3][i % 3] = result.has_stress ? (0 - virial[i]) / volume : 0;
-    }
+    if ((status = run(evaluator, &job, &all, error))) return status;
     return structs_write(theirs, &result, sizeof result, oldest, "gradyn_result", error);
 }
 
@@ -78,13 +161,11 @@ gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const gradyn_structur
     gradyn_status status = structs_read(&structure, sizeof structure, given,
                                         SIZE_THROUGH(gradyn_structure, periodic), "gradyn_structure", error);
     if (status) return status;
-    if (structure.atoms && !structure.positions)
-        return fail(error, GRADYN_BAD_ARGUMENT, "the positions are NULL");
     Job job = {.batch = {.cells = (const double *)structure.cell,
                          .periodic = structure.periodic,
                          .numbers = structure.numbers,
                          .positions = structure.positions}};
-    return run(evaluator, job, structure.atoms, neighbors_volume(&structure), result, error);
+    return run_one(evaluator, job, structure.atoms, result, error);
 }
 
 gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *given,
@@ -97,7 +178,7 @@ gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pa
         return fail(error, GRADYN_BAD_ARGUMENT, "the centers, neighbors or vectors are NULL");
     if (!(list.volume >= 0 && isfinite(list.volume)))
         return fail(error, GRADYN_BAD_STRUCTURE, "%g is not a volume", list.volume);
-    return run(evaluator, (Job){{.numbers = list.numbers}, &list}, list.atoms, list.volume, result, error);
+    return run_one(evaluator, (Job){{.numbers = list.numbers}, &list}, list.atoms, result, error);
 }
 
 gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator, gradyn_evaluator_info *info,
@@ -105,6 +186,7 @@ gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator, grady
     if (!evaluator) return fail(error, GRADYN_BAD_ARGUMENT, "the evaluator is NULL");
     gradyn_evaluator_info ours = {0};
     evaluator->model->device->describe(evaluator->workspace, &ours);
+    ours.peak_bytes += evaluator->tally.peak;
     return structs_write(info, &ours, sizeof ours, SIZE_THROUGH(gradyn_evaluator_info, searches),
                          "gradyn_evaluator_info", error);
 }

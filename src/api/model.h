@@ -2,10 +2,11 @@
 #ifndef API_MODEL_H
 #define API_MODEL_H
 
-#include "device/device.h"
+#include "api/devices.h"
 
 struct gradyn_model {
     const Device *device;
+    DeviceName device_name;
     Plan *plan;
     Loaded *loaded;
     bool from_cache;

@@ -1,4 +1,4 @@
-/* The processor's part in a cache key. */
+/* What the processor at hand is, and which instructions it has. */
 #ifndef DEVICE_CC_TARGET_H
 #define DEVICE_CC_TARGET_H
 
@@ -6,5 +6,19 @@
 
 /* Adds all that a compiler may learn from this processor when it builds for "native". */
 void cc_identify_target(Sha256 *key);
+
+/* Its product name, and its kind: "x86_64". */
+void cc_target_name(char *text, size_t capacity);
+void cc_target_machine(char *text, size_t capacity);
+
+/* Names of instruction set extensions, separated by blanks. */
+typedef struct {
+    char text[1536];
+} CcFeatures;
+
+/* Those that code built for this processor may use. */
+CcFeatures cc_target_features(void);
+/* Those of a list that this processor lacks. */
+CcFeatures cc_target_lacks(const char *needed);
 
 #endif

@@ -3,8 +3,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
+#include "device/cc_target.h"
 
 _Static_assert((int)LAUNCH_DOMAINS == (int)DOMAIN_LIMIT, "a launch has a range for each domain");
 
@@ -24,7 +26,11 @@ static gradyn_status probe(const Device *device, int number, DeviceFacts *facts,
     if (number)
         return fail(error, GRADYN_NO_DEVICE, "there is no device %s:%d; the only one is %s:0", device->name,
                     number, device->name);
-    *facts = (DeviceFacts){.description = "this processor"};
+    long pages = sysconf(_SC_PHYS_PAGES);
+    size_t bytes = pages > 0 ? (size_t)pages * (size_t)sysconf(_SC_PAGESIZE) : 0;
+    *facts = (DeviceFacts){.memory_bytes = bytes, .largest_allocation = bytes};
+    cc_target_name(facts->description, sizeof facts->description);
+    cc_target_machine(facts->arch, sizeof facts->arch);
     return GRADYN_OK;
 }
 
@@ -97,7 +103,7 @@ static gradyn_status create(const Loaded *loaded, const gradyn_evaluator_options
                                   &workspace->neighbors, error);
     if (!status) {
         workspace->workers = calloc((size_t)pool_threads(workspace->pool), sizeof(Worker));
-        workspace->turns = calloc(cpu_program(loaded->plan, 0)->step_count, sizeof *workspace->turns);
+        workspace->turns = calloc(plan_program(loaded->plan, 0)->step_count, sizeof *workspace->turns);
         if (!workspace->workers || !workspace->turns)
             status = fail(error, GRADYN_NO_MEMORY, "out of memory for an evaluator");
     }
