@@ -4,7 +4,7 @@
 
 #include "span.h"
 
-enum { NUMBER_SIZE = 32 };
+enum { NUMBER_SIZE = 48 };
 
 /* A decimal number with an exponent written e, E, d or D, or nan or inf. Overflow gives infinity. */
 bool number_parse_real(Span text, double *value);
