@@ -45,7 +45,7 @@ Value ir_input(Graph *graph, Input input) {
     return value;
 }
 
-static uint32_t phase_of(const Graph *graph, const Node *node) {
+uint32_t ir_phase_of(const Graph *graph, const Node *node) {
     uint32_t phase = node->op == OP_KEEP ? node->order : 0;
     for (uint32_t i = 0; i < node->arity; i++)
         if (ir_node(graph, node->args[i])->phase > phase) phase = ir_node(graph, node->args[i])->phase;
@@ -68,7 +68,7 @@ Value ir_add_node(Graph *graph, Node node) {
     if (value.id == graph->nodes.count) {
         node.args = graph->lists.keys.items[args].bytes;
         if (node.coefficients) node.coefficients = graph->data.keys.items[coefficients].bytes;
-        node.phase = phase_of(graph, &node);
+        node.phase = ir_phase_of(graph, &node);
         PUSH(graph->arena, graph->nodes, arena_copy(graph->arena, &node, 1, sizeof node));
     }
     return value;
@@ -80,6 +80,10 @@ uint32_t ir_add_data(Graph *graph, const double *numbers, size_t count) {
 
 uint32_t ir_key_rows(const Graph *graph, Value key) {
     return key.id ? graph->domains[ir_node(graph, key)->target].rows : 1;
+}
+
+bool ir_is_key(const Graph *graph, Value value) {
+    return graph->domains[ir_node(graph, value)->target].rows > 0;
 }
 
 Value ir_key(const Graph *graph, const Node *node) {

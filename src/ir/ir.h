@@ -113,10 +113,14 @@ static inline const double *ir_data(const Graph *graph, const Node *node) {
 }
 /* How many rows a key can name; 1 for no key. */
 uint32_t ir_key_rows(const Graph *graph, Value key);
+/* Whether the value is an index that names rows of lookup tables. */
+bool ir_is_key(const Graph *graph, Value value);
 /* The key of a lookup or a picked linear, or no value. */
 Value ir_key(const Graph *graph, const Node *node);
 /* Whether a gather or segment reduce goes through a general index. */
 bool ir_is_general(const Graph *graph, const Node *node);
+/* What a node's `phase` must be, given its arguments. */
+uint32_t ir_phase_of(const Graph *graph, const Node *node);
 /* The phase in which a node is computed. A sum through a general index is complete only in the next. */
 uint32_t ir_run_phase(const Graph *graph, const Node *node);
 bool ir_is_own_row(const Graph *graph, Value index);

@@ -32,6 +32,12 @@ static void print_node(Text *text, const Graph *graph, Value value, size_t data_
 void ir_print(Text *text, const Graph *graph, const Value *results, size_t count, size_t data_limit) {
     Arena *arena = arena_create(graph->trap);
     const uint32_t *uses = ir_count_uses(graph, arena, results, count);
+    Values roots = {0};
+    for (size_t i = 0; i < count; i++) PUSH(arena, roots, results[i]);
+    for (uint32_t id = 1; id < graph->nodes.count; id++)
+        if (uses[id] && graph->nodes.items[id]->op == OP_SPLINE)
+            PUSH(arena, roots, (Value){graph->nodes.items[id]->detail});
+    uses = ir_count_uses(graph, arena, roots.items, roots.count);
     for (uint32_t id = 1; id < graph->nodes.count; id++)
         if (uses[id]) print_node(text, graph, (Value){id}, data_limit);
     text_add(text, "return");
