@@ -5,6 +5,7 @@
 
 #include "diff/diff.h"
 #include "ir/print.h"
+#include "ir/verify.h"
 #include "opt/opt.h"
 
 /* The energy, then its gradient by the pair vector. */
@@ -68,6 +69,7 @@ static const Schedule *schedule_model(const Settings *settings, const Imported *
     Value results[RESULTS] = {energies};
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         if (passes[i].run) passes[i].run(potential, results, passes[i].results);
+        ir_verify(potential->graph, results, passes[i].results, passes[i].name);
         if (!settings->dump) continue;
         Text text = {.arena = arena};
         ir_print(&text, potential->graph, results, passes[i].results, DUMPED_NUMBERS);
