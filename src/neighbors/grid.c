@@ -71,6 +71,14 @@ static gradyn_status count_images(Grid *grid, const PairSetting *setting, gradyn
     return GRADYN_OK;
 }
 
+gradyn_status grid_check_images(const PairSetting *setting, const Lattice *lattice, gradyn_error *error) {
+    Grid grid = {.lattice = *lattice, .reach = setting->cutoff * (1 + LATTICE_MARGIN)};
+    divide(&grid);
+    double box = 1;
+    for (int axis = 0; axis < lattice->rank; axis++) box *= 2.0 * grid.radius[axis] + 1;
+    return box <= GRADYN_MAX_NEIGHBORS ? GRADYN_OK : count_images(&grid, setting, error);
+}
+
 static bool precedes(const Image *a, const Image *b) {
     int axis = 0;
     while (axis < 2 && a->shift[axis] == b->shift[axis]) axis++;

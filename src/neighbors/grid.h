@@ -44,6 +44,9 @@ gradyn_status grid_build(Grid *grid, const PairSetting *setting, const Lattice *
                          const gradyn_structure *structure, double reach, gradyn_error *error);
 void grid_free(Grid *grid, const PairSetting *setting);
 
+/* Fails for the cells that grid_build fails for, without building anything. */
+gradyn_status grid_check_images(const PairSetting *setting, const Lattice *lattice, gradyn_error *error);
+
 /* The image with no shift. Shifts come in opposite couples, so it is sorted into the middle. */
 static inline uint32_t grid_own_image(const Grid *grid) { return (uint32_t)(grid->image_count / 2); }
 

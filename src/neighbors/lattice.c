@@ -9,10 +9,6 @@
 #include "base/error.h"
 #include "neighbors/neighbors.h"
 
-/* In cutoffs: the largest term in any sum that places an image. Some dozens of roundings at this size stay
- * far below LATTICE_MARGIN, and whole numbers of cells stay exact. */
-#define MAX_TERM 2e10
-
 /* Like Euclid's algorithm, the reduction gains a constant factor in each round. */
 enum { MAX_ROUNDS = 200 };
 
@@ -78,15 +74,15 @@ static gradyn_status reduce(Lattice *lattice, double cutoff, gradyn_error *error
                         GRADYN_MIN_DISTANCE);
         bool precise = true;
         for (int row = 0; row < lattice->rank; row++)
-            precise &=
-                lattice->bulk[row] * (1 + cutoff / length_of(lattice->basis[row])) <= MAX_TERM * cutoff;
+            precise &= lattice->bulk[row] * (1 + cutoff / length_of(lattice->basis[row])) <=
+                       LATTICE_MAX_TERM * cutoff;
         if (!precise) break;
         if (!shorten_any(lattice)) return GRADYN_OK;
     }
     return fail(error, GRADYN_BAD_STRUCTURE,
                 "the periodic cell is singular, or so nearly that float64 cannot place its images: they are "
                 "differences of vectors longer than %g Å",
-                MAX_TERM * cutoff);
+                LATTICE_MAX_TERM * cutoff);
 }
 
 static void set_unit_normal(const double a[3], const double b[3], double normal[3]) {
@@ -151,11 +147,11 @@ gradyn_status lattice_check_positions(const Lattice *lattice, const gradyn_struc
         double term = length_of(position);
         for (int row = 0; row < lattice->rank; row++)
             term += fabs(lattice_dot(position, lattice->dual[row])) * lattice->bulk[row];
-        if (term > MAX_TERM * cutoff)
+        if (term > LATTICE_MAX_TERM * cutoff)
             return fail(error, GRADYN_BAD_STRUCTURE,
                         "atom %zu is too far outside the cell for float64: bringing it back takes vectors of "
                         "%.3g Å, and the limit is %g Å",
-                        atom, term, MAX_TERM * cutoff);
+                        atom, term, LATTICE_MAX_TERM * cutoff);
     }
     return GRADYN_OK;
 }

@@ -11,6 +11,10 @@
  * it is computed from the user's cell, from the reduced one, or in float32 about a nearby origin. */
 #define LATTICE_MARGIN (1.0 / 512)
 
+/* In cutoffs: the largest term in any sum that places an image. Some dozens of roundings at this size stay
+ * far below LATTICE_MARGIN, and whole numbers of cells stay exact. */
+#define LATTICE_MAX_TERM 2e10
+
 /* The reduced basis only guides the search. Pair vectors always come from `cell`. */
 typedef struct {
     int rank;           /* The number of periodic directions. */

@@ -35,15 +35,21 @@ typedef struct {
     atomic_bool contact; /* Two atoms are on one spot. */
 } Refinement;
 
-gradyn_status neighbors_create(double cutoff, double skin, Pool *pool, Tally *tally, Neighbors **neighbors,
-                               gradyn_error *error) {
-    *neighbors = NULL;
+gradyn_status neighbors_check_reach(double cutoff, double skin, gradyn_error *error) {
     if (!(cutoff > GRADYN_MIN_DISTANCE && cutoff <= LATTICE_MAX_COORDINATE))
         return fail(error, GRADYN_BAD_ARGUMENT, "the cutoff is %g Å, but must lie between %g and %g", cutoff,
                     GRADYN_MIN_DISTANCE, LATTICE_MAX_COORDINATE);
     if (!isfinite(skin) || skin < 0)
         return fail(error, GRADYN_BAD_ARGUMENT, "the skin is %g Å, but must be finite and not negative",
                     skin);
+    return GRADYN_OK;
+}
+
+gradyn_status neighbors_create(double cutoff, double skin, Pool *pool, Tally *tally, Neighbors **neighbors,
+                               gradyn_error *error) {
+    *neighbors = NULL;
+    gradyn_status status = neighbors_check_reach(cutoff, skin, error);
+    if (status != GRADYN_OK) return status;
     *neighbors = calloc(1, sizeof **neighbors);
     if (!*neighbors) return fail(error, GRADYN_NO_MEMORY, "out of memory for the neighbour search");
     (*neighbors)->setting = pair_setting(cutoff, pool, tally);

@@ -17,6 +17,9 @@ typedef struct {
 
 typedef struct Neighbors Neighbors;
 
+/* Refuses a cutoff or a skin that no search can use. */
+gradyn_status neighbors_check_reach(double cutoff, double skin, gradyn_error *error);
+
 /* `pool` and `tally` are borrowed. A skin wider than the cutoff is narrowed to it. */
 gradyn_status neighbors_create(double cutoff, double skin, Pool *pool, Tally *tally, Neighbors **neighbors,
                                gradyn_error *error);
