@@ -17,10 +17,11 @@
 #define GROUP ((long)get_group_id(0))
 #define GROUPS ((long)get_num_groups(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-/* On an int in global memory. Each returns the old value. */
+/* On an int in global or shared memory. Each returns the old value. */
 #define ATOMIC_ADD atomic_add
 #define ATOMIC_MIN atomic_min
 #define ATOMIC_MAX atomic_max
+#define ATOMIC_SWAP atomic_xchg
 #define ATOMIC_SWAP_IF atomic_cmpxchg
 #define FLOAT_FROM_BITS as_float
 
@@ -39,6 +40,7 @@
 #define ATOMIC_ADD atomicAdd
 #define ATOMIC_MIN atomicMin
 #define ATOMIC_MAX atomicMax
+#define ATOMIC_SWAP atomicExch
 #define ATOMIC_SWAP_IF atomicCAS
 #define FLOAT_FROM_BITS __int_as_float
 
