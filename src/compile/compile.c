@@ -180,13 +180,15 @@ Plan *compile_potential(const Settings *settings, const Imported *imported) {
 
     Constants constants = constants_create(arena, settings->target);
     Tables tables = compile_tables(settings, imported, model, &constants);
-    Emitter emitter = {&emit_c_dialect, &constants, tables.offsets};
-    Texts sources = emit_cpu(&emitter, arena, tables.schedules.items, tables.schedules.count);
-    if (settings->dump) dump_code(settings, arena, &tables, sources);
+    Programs programs = {arena, &constants, tables.offsets, tables.schedules.items, tables.schedules.count};
+    Emitted emitted = settings->target.gpu ? emit_gpu(&programs) : emit_cpu(&programs);
+    if (settings->dump) dump_code(settings, arena, &tables, emitted.sources);
 
     add_programs(&draft, arena, &tables);
     set_section(&draft, SECTION_TABLES, tables.tables.items, tables.tables.count, sizeof(PlanTable));
     set_section(&draft, SECTION_INTERVALS, tables.intervals, tables.interval_count, sizeof(PlanInterval));
     set_section(&draft, SECTION_CONSTANTS, constants.reals, constants.count, settings->target.real_size);
-    return build(settings, arena, &draft, sources);
+    set_section(&draft, SECTION_LAUNCHES, emitted.launches.items, emitted.launches.count, sizeof(PlanLaunch));
+    set_section(&draft, SECTION_WORDS, emitted.words.items, emitted.words.count, sizeof(int32_t));
+    return build(settings, arena, &draft, emitted.sources);
 }

@@ -3,7 +3,7 @@
 #define COMPILE_COMPILE_H
 
 #include "device/device.h"
-#include "emit/cpu.h"
+#include "emit/emit.h"
 #include "onnx/contract.h"
 
 /* What a compile's arenas may hold together. */

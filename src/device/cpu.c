@@ -103,7 +103,7 @@ static gradyn_status create(const Loaded *loaded, const gradyn_evaluator_options
                                   &workspace->neighbors, error);
     if (!status) {
         workspace->workers = calloc((size_t)pool_threads(workspace->pool), sizeof(Worker));
-        workspace->turns = calloc(cpu_program(loaded->plan, 0)->step_count, sizeof *workspace->turns);
+        workspace->turns = calloc(plan_program(loaded->plan, 0)->step_count, sizeof *workspace->turns);
         if (!workspace->workers || !workspace->turns)
             status = fail(error, GRADYN_NO_MEMORY, "out of memory for an evaluator");
     }

@@ -59,10 +59,6 @@ struct Workspace {
     char *regions[ROW_SETS];                /* Of the system's scope. */
 };
 
-static inline const PlanProgram *cpu_program(const Plan *plan, size_t number) {
-    return (const PlanProgram *)plan_section(plan, SECTION_PROGRAMS) + number;
-}
-
 /* Cuts the tiles and fills the arrays that kernels read, from `pairs`. */
 gradyn_status cpu_prepare(Workspace *workspace, const int32_t *species, gradyn_error *error);
 /* Runs the model's program. */

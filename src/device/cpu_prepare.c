@@ -17,7 +17,7 @@ enum {
 
 static size_t most_pairs_in_tile(const Workspace *workspace) {
     const Plan *plan = workspace->loaded->plan;
-    const uint32_t *region = cpu_program(plan, 0)->region[SCOPE_TILE];
+    const uint32_t *region = plan_program(plan, 0)->region[SCOPE_TILE];
     size_t reals = region[DOMAIN_PAIRS] + (workspace->loaded->interval_count ? 0 : region[ROWS_EXACT]);
     return TILE_PAIR_BYTES / ((reals + 1) * plan_real_size(plan));
 }

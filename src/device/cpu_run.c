@@ -17,15 +17,6 @@ typedef struct {
     uint32_t first, end; /* Steps. */
 } Phase;
 
-static const PlanStep *steps_of(const Plan *plan, const PlanProgram *program) {
-    return (const PlanStep *)plan_section(plan, SECTION_STEPS) + program->first_step;
-}
-
-static const PlanBuffer *buffer_of(const Plan *plan, const PlanProgram *program, uint32_t number) {
-    return (const PlanBuffer *)plan_section(plan, SECTION_BUFFERS) + program->first_buffer + number -
-           ARRAY_COUNT;
-}
-
 static size_t region_bytes(const Plan *plan, size_t reals, size_t rows) {
     return reals ? reals * rows * plan_real_size(plan) + PLAN_ALIGNMENT : 0;
 }
@@ -55,7 +46,8 @@ static gradyn_status reserve_regions(Workspace *workspace, Scope scope, size_t e
     size_t starts[ROW_SETS], size = extra;
     for (int set = 0; set < ROW_SETS; set++) {
         starts[set] = size;
-        size += region_bytes(plan, cpu_program(plan, 0)->region[scope][set], workspace->capacity[scope][set]);
+        size +=
+            region_bytes(plan, plan_program(plan, 0)->region[scope][set], workspace->capacity[scope][set]);
     }
     gradyn_status status = block_reserve(block, size, 1, &workspace->tally, error);
     for (int set = 0; !status && set < ROW_SETS; set++) regions[set] = (char *)block->data + starts[set];
@@ -64,10 +56,10 @@ static gradyn_status reserve_regions(Workspace *workspace, Scope scope, size_t e
 
 static gradyn_status reserve(Workspace *workspace, gradyn_error *error) {
     const Plan *plan = workspace->loaded->plan;
-    size_t sample_reals = 0, own = ARRAY_COUNT + cpu_program(plan, 0)->buffer_count;
+    size_t sample_reals = 0, own = ARRAY_COUNT + plan_program(plan, 0)->buffer_count;
     for (size_t i = 1; i < PLAN_COUNT(plan, SECTION_PROGRAMS, PlanProgram); i++)
-        if (cpu_program(plan, i)->region[SCOPE_TILE][DOMAIN_SAMPLES] > sample_reals)
-            sample_reals = cpu_program(plan, i)->region[SCOPE_TILE][DOMAIN_SAMPLES];
+        if (plan_program(plan, i)->region[SCOPE_TILE][DOMAIN_SAMPLES] > sample_reals)
+            sample_reals = plan_program(plan, i)->region[SCOPE_TILE][DOMAIN_SAMPLES];
     measure(workspace);
     gradyn_status status =
         reserve_regions(workspace, SCOPE_SYSTEM, 0, &workspace->system_block, workspace->regions, error);
@@ -94,10 +86,10 @@ static void *shifted(void *address, ptrdiff_t bytes) {
 
 static void bind_buffers(const Workspace *workspace, const Worker *worker, const Tile *tile) {
     const Plan *plan = workspace->loaded->plan;
-    const PlanProgram *program = cpu_program(plan, 0);
+    const PlanProgram *program = plan_program(plan, 0);
     memcpy((void *)worker->buffers, (const void *)workspace->arrays, ARRAY_COUNT * sizeof(void *));
     for (uint32_t i = ARRAY_COUNT; i < ARRAY_COUNT + program->buffer_count; i++) {
-        const PlanBuffer *buffer = buffer_of(plan, program, i);
+        const PlanBuffer *buffer = plan_buffer(plan, program, i);
         bool own = buffer->scope == SCOPE_TILE;
         ptrdiff_t reals = (ptrdiff_t)(buffer->offset * workspace->capacity[buffer->scope][buffer->rows]) -
                           (own ? tile->begin[buffer->rows] * buffer->stride : 0);
@@ -123,16 +115,17 @@ static void clear_rows(const Plan *plan, void *buffer, size_t stride, long begin
 static void run_exact(const Workspace *workspace, const Worker *worker, const Tile *tile,
                       const PlanStep *step) {
     const Plan *plan = workspace->loaded->plan;
-    const PlanProgram *program = cpu_program(plan, 1 + step->subject);
-    size_t real = plan_real_size(plan), stride = buffer_of(plan, cpu_program(plan, 0), step->buffer)->stride;
+    const PlanProgram *program = plan_program(plan, 1 + step->subject);
+    size_t real = plan_real_size(plan),
+           stride = plan_buffer(plan, plan_program(plan, 0), step->buffer)->stride;
     long count = tile->end[ROWS_EXACT];
     if (!count) return;
     void **buffers = worker->sample_buffers;
     for (uint32_t i = ARRAY_COUNT; i < ARRAY_COUNT + program->buffer_count; i++)
         buffers[i] =
-            worker->sample_region + (size_t)buffer_of(plan, program, i)->offset * CPU_SAMPLE_BLOCK * real;
+            worker->sample_region + (size_t)plan_buffer(plan, program, i)->offset * CPU_SAMPLE_BLOCK * real;
     Launch launch = {.buffers = buffers, .constants = plan_section(plan, SECTION_CONSTANTS)};
-    const PlanStep *steps = steps_of(plan, program);
+    const PlanStep *steps = plan_steps(plan, program);
     for (long first = 0; first < count; first += CPU_SAMPLE_BLOCK) {
         buffers[ARRAY_SAMPLES] =
             (char *)workspace->arrays[ARRAY_SAMPLES] + (size_t)(tile->begin[DOMAIN_PAIRS] + first) * real;
@@ -142,8 +135,7 @@ static void run_exact(const Workspace *workspace, const Worker *worker, const Ti
             if (steps[i].kind == STEP_KERNEL) workspace->loaded->code->kernels[steps[i].subject](&launch);
     }
     /* These are read with weight zero, which would not cancel a NaN. */
-    clear_rows(plan, worker->buffers[step->buffer], stride, count,
-               count + (SPLINE_SUPPORT - 1) / SPLINE_ORDERS, false);
+    clear_rows(plan, worker->buffers[step->buffer], stride, count, count + PLAN_EXACT_OVERRUN, false);
 }
 
 /* Tiles take turns in order, so each sum has one order whatever the threads do. The first clears the target.
@@ -152,7 +144,7 @@ static void run_merge(const Workspace *workspace, const Worker *worker, size_t n
                       atomic_size_t *turn) {
     const Plan *plan = workspace->loaded->plan;
     const Tile *tile = &workspace->tiles[number];
-    const PlanBuffer *target = buffer_of(plan, cpu_program(plan, 0), step->target);
+    const PlanBuffer *target = plan_buffer(plan, plan_program(plan, 0), step->target);
     const int32_t *rows = step->subject == ARRAY_NEIGHBORS
                               ? (const int32_t *)workspace->arrays[EXTRA_TARGETS] + tile->begin[DOMAIN_PAIRS]
                               : workspace->arrays[ARRAY_SYSTEMS];
@@ -193,7 +185,7 @@ static void run_tile(void *context, size_t number, int thread) {
     const Phase *phase = context;
     const Workspace *workspace = phase->workspace;
     const Plan *plan = workspace->loaded->plan;
-    const PlanProgram *program = cpu_program(plan, 0);
+    const PlanProgram *program = plan_program(plan, 0);
     const Worker *worker = &workspace->workers[thread];
     const Tile *tile = &workspace->tiles[number];
     bind_buffers(workspace, worker, tile);
@@ -202,11 +194,11 @@ static void run_tile(void *context, size_t number, int thread) {
     memcpy(launch.end, tile->end, sizeof launch.end);
     unsigned mode = flush_subnormals();
     for (uint32_t i = phase->first; i < phase->end; i++) {
-        const PlanStep *step = steps_of(plan, program) + i;
+        const PlanStep *step = plan_steps(plan, program) + i;
         if (step->kind == STEP_KERNEL) {
             workspace->loaded->code->kernels[step->subject](&launch);
         } else if (step->kind == STEP_CLEAR) {
-            const PlanBuffer *buffer = buffer_of(plan, program, step->buffer);
+            const PlanBuffer *buffer = plan_buffer(plan, program, step->buffer);
             clear_rows(plan, worker->buffers[step->buffer], buffer->stride, tile->begin[buffer->rows],
                        tile->end[buffer->rows], step->maximum);
         } else if (step->kind == STEP_EXACT) {
@@ -221,8 +213,8 @@ static void run_tile(void *context, size_t number, int thread) {
 gradyn_status cpu_run(Workspace *workspace, gradyn_error *error) {
     gradyn_status status = reserve(workspace, error);
     if (status) return status;
-    const PlanProgram *program = cpu_program(workspace->loaded->plan, 0);
-    const PlanStep *steps = steps_of(workspace->loaded->plan, program);
+    const PlanProgram *program = plan_program(workspace->loaded->plan, 0);
+    const PlanStep *steps = plan_steps(workspace->loaded->plan, program);
     for (Phase phase = {workspace, 0, 0}; phase.end < program->step_count; phase.end++) {
         atomic_store(&workspace->turns[phase.end], 0);
         if (steps[phase.end].kind != STEP_BARRIER) continue;

@@ -13,25 +13,33 @@ static const char *declare(Printer *printer, Declarations *scope, const char *ty
     size_t seen = scope->made.keys.count;
     uint32_t number = intern(&scope->made, value, strlen(value));
     const char *name = text_format(printer->arena, "%c%u", scope == &printer->per_call ? 'b' : 'p', number);
+    const Dialect *dialect = printer->emitter->dialect;
     bool pointer = type[strlen(type) - 1] == '*';
     if (number == seen)
-        text_add(&scope->text, "%s%sconst %s = %s;\n", pointer ? printer->emitter->dialect->global : "", type,
-                 name, value);
+        text_add(&scope->text, "%s%s%sconst %s = %s;\n", pointer ? dialect->global : "", type,
+                 scope == &printer->per_call ? dialect->unaliased : "", name, value);
     return name;
 }
 
+uint32_t access_buffer_number(const Emitter *emitter, uint32_t number) {
+    return number < ARRAY_COUNT ? number : emitter->first_buffer + number;
+}
+
 static const char *buffer(Printer *printer, uint32_t number) {
+    const Dialect *dialect = printer->emitter->dialect;
     return declare(printer, &printer->per_call, "real *",
-                   text_format(printer->arena, "launch->buffers[%u]", number));
+                   number == ARRAY_EXACT ? dialect->exact_buffer
+                                         : text_format(printer->arena, "%s(%u)", dialect->buffer,
+                                                       access_buffer_number(printer->emitter, number)));
 }
 
 const char *access_index_array(Printer *printer, uint32_t array) {
     return declare(printer, &printer->per_call, "const int *",
-                   text_format(printer->arena, "launch->buffers[%u]", array));
+                   text_format(printer->arena, "%s(%u)", printer->emitter->dialect->index_array, array));
 }
 
 static const char *constants(Printer *printer) {
-    return declare(printer, &printer->per_call, "const real *", "launch->constants");
+    return declare(printer, &printer->per_call, "const real *", printer->emitter->dialect->constants);
 }
 
 static const char *row_start(Printer *printer, const char *type, const char *base, const char *row,
@@ -62,7 +70,7 @@ const char *access_index(Printer *printer, Value index) {
     for (bool first = true;; first = false) {
         const Node *node = ir_node(graph, index);
         const Input *input = ir_input_of(graph, node->op == OP_GATHER ? node->args[1] : index);
-        row = first && input->role == ROLE_SORTED && printer->kernel->width > 1
+        row = first && input->role == ROLE_SORTED && printer->walks_parents
                   ? "parent"
                   : follow(printer, input->array, row);
         if (node->op != OP_GATHER) return row;
@@ -152,6 +160,8 @@ const char *access_root(Printer *printer, Root root) {
     if (ir_kind(node) != KIND_SEGMENT) return access_place(printer, storage->place, "row", wide);
     if (!ir_is_general(graph, node))
         return access_place(printer, storage->place, access_index(printer, node->args[1]), wide);
-    return access_place(printer, storage->slots,
-                        follow(printer, ir_input_of(graph, node->args[1])->array + 1, "row"), wide);
+    const char *slot = printer->schedule->target.gpu
+                           ? "row"
+                           : follow(printer, ir_input_of(graph, node->args[1])->array + 1, "row");
+    return access_place(printer, storage->slots, slot, wide);
 }

@@ -1,54 +1,61 @@
-/* Sharing the kernels out among source files, which are compiled in parallel. */
-#include "emit/cpu.h"
-
+/* The C sources of a plan for the CPU. */
 #include "embedded.h"
+#include "emit/emit.h"
 
-/* Bytes of kernels in a source. Each source pays for starting the compiler. */
-enum { SOURCE_SIZE = 40000 };
-
-const Dialect emit_c_dialect = {
-    .prelude = (const char *const[]){embedded_launch, embedded_cpu_prelude, embedded_cpu_product, NULL},
-    .kernel = "void ",
-    .helper = "OUTLINE void ",
+static const Dialect dialect = {
     .global = "",
+    .unaliased = "",
+    .buffer = "BUFFER",
+    .index_array = "BUFFER",
+    .constants = "launch->constants",
+    .exact_buffer = "BUFFER(ARRAY_EXACT)",
 };
 
-static Text begin_source(const Emitter *emitter, Arena *arena, const char *definitions) {
-    const Target *target = &emitter->constants->target;
-    Text text = {.arena = arena};
-    text_add(&text, "#define REAL_SIZE %u\n#define LANES %u\n#define PANEL %u\n%s", target->real_size,
-             target->lanes, emit_cpu_panel(target), definitions);
-    for (const char *const *part = emitter->dialect->prelude; *part; part++) text_add(&text, "%s", *part);
-    return text;
+static void print_product(Text *text, const Emitter *emitter, const Schedule *schedule, const Kernel *kernel,
+                          uint32_t panel, const char *name) {
+    Words words = {0};
+    emit_product(emitter, schedule, kernel, panel, &words);
+    const int32_t *word = words.items;
+    text_add(text, "void %s(const Launch *launch) {\nstatic const Operand operands[] = {", name);
+    for (size_t i = EMIT_PRODUCT_WORDS; i < words.count; i += 4)
+        text_add(text, "{%d, %d, %d, %d}, ", word[i], word[i + 1], word[i + 2], word[i + 3]);
+    text_add(text, "};\nstatic const Product product = {operands");
+    for (size_t i = 0; i < EMIT_PRODUCT_WORDS; i++) text_add(text, ", %d", word[i]);
+    text_add(text, "};\nmultiply(launch, &product);\n}\n");
 }
 
-Texts emit_cpu(const Emitter *emitter, Arena *arena, const Schedule *const *schedules, size_t count) {
-    Arena *scratch = arena_create(arena_trap(arena));
-    Texts sources = {0};
-    Text shared = begin_source(emitter, arena, "#define PRODUCT_ROUTINE\n"), table = {.arena = arena};
-    PUSH(arena, sources, shared);
-    size_t total = 0, empty = 0;
-    for (size_t program = 0; program < count; program++)
-        for (uint32_t number = 0; number < schedules[program]->kernels.count; number++) {
-            const Kernel *kernel = &schedules[program]->kernels.items[number];
+Emitted emit_cpu(const Programs *programs) {
+    Arena *arena = programs->arena, *scratch = arena_create(arena_trap(arena));
+    const Target *target = &programs->constants->target;
+    uint32_t panel =
+        target->registers >= 32 ? 4 : 2; /* Six rows of these vectors leave some registers over. */
+    const char *prelude =
+        text_format(arena, "#define REAL_SIZE %u\n#define LANES %u\n#define ARRAY_EXACT %d\n%s%s",
+                    target->real_size, target->lanes, ARRAY_EXACT, embedded_launch, embedded_cpu_prelude);
+    Text shared = {.arena = arena}, table = {.arena = arena};
+    text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s", prelude,
+             panel, EMIT_KEY_DEPTH, EMIT_WEIGHT_UNIT, embedded_cpu_product, embedded_cpu_merge);
+    Emitted emitted = {0};
+    PUSH(arena, emitted.sources, shared);
+    Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
+    for (size_t program = 0, total = 0; program < programs->count; program++) {
+        const Schedule *schedule = programs->schedules[program];
+        for (uint32_t number = 0; number < schedule->kernels.count; number++) {
             const char *name = text_format(scratch, "kernel_%zu", total++);
             text_add(&table, "%s, ", name);
-            if (kernel->siblings) {
-                emit_cpu_product(&shared, emitter, schedules[program], kernel, name);
+            if (schedule->kernels.items[number].siblings) {
+                print_product(&shared, &emitter, schedule, &schedule->kernels.items[number], panel, name);
             } else {
-                if (sources.count == 1 || sources.items[sources.count - 1].size > empty + SOURCE_SIZE) {
-                    PUSH(arena, sources, begin_source(emitter, arena, ""));
-                    empty = sources.items[sources.count - 1].size;
-                }
-                Printer printer = printer_create(emitter, schedules[program], scratch, number);
-                emit_cpu_loop(&sources.items[sources.count - 1], &printer, name);
+                Printer printer = printer_create(&emitter, schedule, scratch, number);
+                emit_cpu_loop(emit_source_for_loop(arena, &emitted.sources, 1, prelude), &printer, name);
                 text_add(&shared, "void %s(const Launch *launch);\n", name);
             }
             arena_clear(scratch);
         }
+    }
     text_add(&shared,
-             "%sstatic const CpuKernel kernels[] = {%s};\nconst CpuExports exports = {kernels, merge};\n",
-             embedded_cpu_merge, table.bytes);
-    sources.items[0] = shared;
-    return sources;
+             "static const CpuKernel kernels[] = {%s};\nconst CpuExports exports = {kernels, merge};\n",
+             table.bytes);
+    emitted.sources.items[0] = shared;
+    return emitted;
 }

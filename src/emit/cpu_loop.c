@@ -3,7 +3,7 @@
  * A wide kernel fills its vectors with lanes. On pairs it takes one centre and one block of lanes at a time,
  * so that sums into the centre stay in registers. A scalar kernel fills its vectors with rows, which it
  * copies in and out of small arrays. */
-#include "emit/cpu.h"
+#include "emit/emit.h"
 
 enum {
     /* The compiler's time grows faster than a function's size, so a longer body is cut into pieces. */
@@ -25,21 +25,16 @@ typedef struct {
     Interner inputs; /* Of a scalar kernel: the nodes that it copies in. */
 } Loop;
 
-static const Node *reduction_of(const Loop *loop, size_t root) {
-    Root found = loop->kernel->roots.items[root];
-    return root_reduces(loop->graph, found) ? ir_node(loop->graph, found.value) : NULL;
+static Reduction reduction_of(const Loop *loop, size_t root) {
+    return root_reduction(loop->graph, loop->kernel->roots.items[root]);
 }
-
-static bool is_lane_root(const Loop *loop, size_t root) {
-    return reduction_of(loop, root) && ir_kind(reduction_of(loop, root)) == KIND_LANES;
-}
-
+static bool is_lane_root(const Loop *loop, size_t root) { return reduction_of(loop, root) == REDUCE_LANES; }
 static bool is_sorted_root(const Loop *loop, size_t root) {
-    const Node *node = reduction_of(loop, root);
-    return node && ir_kind(node) == KIND_SEGMENT && !ir_is_general(loop->graph, node);
+    return reduction_of(loop, root) == REDUCE_SORTED;
 }
-
-static bool is_maximum(const Node *node) { return node->op == OP_LANE_MAX || node->op == OP_SEGMENT_MAX; }
+static bool is_maximum(const Loop *loop, size_t root) {
+    return root_is_maximum(loop->graph, loop->kernel->roots.items[root]);
+}
 
 /* Pieces */
 
@@ -79,8 +74,8 @@ static const char *print_body(Loop *loop, Text *outside, const char *name, const
         printer_instructions(printer, &piece, first, first + PIECE < count ? first + PIECE : count);
         const char *per_call = access_take(printer, &printer->per_call),
                    *per_row = access_take(printer, &printer->per_row);
-        text_add(outside, "%s%s_%zu(vec *restrict t, %s) {\n%s%s%s}\n", printer->emitter->dialect->helper,
-                 name, first / PIECE, parameters, per_call, per_row, piece.bytes);
+        text_add(outside, "OUTLINE void %s_%zu(vec *restrict t, %s) {\n%s%s%s}\n", name, first / PIECE,
+                 parameters, per_call, per_row, piece.bytes);
         text_add(&body, "%s_%zu(t, %s);\n", name, first / PIECE, arguments);
     }
     return body.bytes;
@@ -91,7 +86,7 @@ static void begin_kernel(Loop *loop, Text *text, const char *name, size_t vector
         MOST_SPILLED_BYTES)
         trap_raise(loop->graph->trap, GRADYN_BAD_MODEL,
                    "the model is too large: a kernel holds %zu values at once", loop->spilled + vectors);
-    text_add(text, "%s%s(const Launch *launch) {\n%s", loop->printer->emitter->dialect->kernel, name,
+    text_add(text, "void %s(const Launch *launch) {\n%s", name,
              access_take(loop->printer, &loop->printer->per_call));
     if (loop->in_pieces) text_add(text, "vec t[%zu];\n", loop->spilled + 1);
 }
@@ -123,8 +118,8 @@ static void print_scalar_kernel(Loop *loop, Text *text, const char *name) {
     const char *before_in = access_take(printer, &printer->per_row);
     for (size_t root = 0; root < loop->kernel->roots.count; root++) {
         const char *address = access_root(printer, loop->kernel->roots.items[root]);
-        const Node *reduction = reduction_of(loop, root);
-        if (reduction && is_maximum(reduction))
+        Reduction reduction = reduction_of(loop, root);
+        if (is_maximum(loop, root))
             text_add(&out, "*(%s) = larger(*(%s), out[%zu + i]);\n", address, address, root * loop->lanes);
         else
             text_add(&out, "*(%s) %s out[%zu + i];\n", address, reduction ? "+=" : "=", root * loop->lanes);
@@ -150,14 +145,14 @@ static const char *read_wide(Printer *printer, Value value) {
 
 static void write_wide(Printer *printer, Text *text, uint32_t root, const char *operand) {
     const Loop *loop = printer->loop;
-    const Node *reduction = reduction_of(loop, root);
+    Reduction reduction = reduction_of(loop, root);
     const char *sum = printer->accumulators[root];
     if (is_lane_root(loop, root) && loop->padded > loop->kernel->width)
         operand = text_format(printer->arena, "first_lanes(%s, %u - lane, %s)", operand, loop->kernel->width,
-                              is_maximum(reduction) ? "-inf" : "0");
+                              is_maximum(loop, root) ? "-inf" : "0");
     const char *address = sum ? NULL : access_root(printer, loop->kernel->roots.items[root]);
     if (reduction)
-        operand = text_format(printer->arena, is_maximum(reduction) ? "op_max(%s, %s)" : "%s + %s",
+        operand = text_format(printer->arena, is_maximum(loop, root) ? "op_max(%s, %s)" : "%s + %s",
                               sum ? sum : text_format(printer->arena, "load(%s)", address), operand);
     text_add(text, sum ? "%s = %s;\n" : "store(%s, %s);\n", sum ? sum : address, operand);
 }
@@ -169,7 +164,7 @@ static uint32_t choose_block(const Loop *loop) {
     for (size_t root = 0; root < loop->kernel->roots.count; root++) {
         lanes |= is_lane_root(loop, root);
         sorted |= is_sorted_root(loop, root);
-        whole |= is_lane_root(loop, root) && is_maximum(reduction_of(loop, root));
+        whole |= is_lane_root(loop, root) && is_maximum(loop, root);
     }
     if (whole || (!lanes && !sorted)) return loop->padded;
     size_t reads = 0, vectors = loop->padded / loop->lanes, block = lanes ? vectors : 1;
@@ -210,7 +205,7 @@ static const char *print_resets(const Loop *loop, bool (*chosen)(const Loop *loo
     for (size_t root = 0; root < loop->kernel->roots.count; root++)
         if (chosen(loop, root))
             text_add(&text, "%s = splat(%s);\n", loop->printer->accumulators[root],
-                     is_maximum(reduction_of(loop, root)) ? "-inf" : "0");
+                     is_maximum(loop, root) ? "-inf" : "0");
     return text.bytes;
 }
 
@@ -239,7 +234,7 @@ static const char *print_lane_results(const Loop *loop) {
     for (size_t root = 0; root < loop->kernel->roots.count; root++) {
         if (!is_lane_root(loop, root)) continue;
         const char *own = access_root(printer, loop->kernel->roots.items[root]);
-        if (is_maximum(reduction_of(loop, root))) {
+        if (is_maximum(loop, root)) {
             text_add(&text, "*(%s) = largest_lane(%s);\n", own, printer->accumulators[root]);
             continue;
         }
@@ -268,6 +263,7 @@ static void print_wide_kernel(Loop *loop, Text *text, const char *name) {
     Printer *printer = loop->printer;
     static const LoopShape shape = {read_wide, write_wide};
     printer->shape = &shape;
+    printer->walks_parents = true;
     loop->block = choose_block(loop);
     size_t vectors = 0;
     const char *accumulators = name_accumulators(loop, &vectors);

@@ -1,7 +1,7 @@
 /* The printer of a loop's inside, which every loop shape and dialect shares.
  *
  * It writes in terms that a dialect's prelude defines: the types `real` and `vec`, `load`, `store`, `splat`
- * and `op_NAME`. The loop shape provides `launch`, `row`, `lane` and, on a domain with a sorted index,
+ * and `op_NAME`. The loop shape provides `row`, `lane` and, if it walks the rows of one parent at a time,
  * `parent`. Only numbers of the IR reach the text, never a name from a model. */
 #ifndef EMIT_PRINTER_H
 #define EMIT_PRINTER_H
@@ -10,19 +10,21 @@
 #include "emit/constants.h"
 #include "schedule/order.h"
 
-/* What a language spells in its own way. */
+/* What the CPU's C and the GPUs' languages spell differently. */
 typedef struct {
-    const char *const *prelude; /* Texts, up to a NULL. */
-    const char *kernel;         /* Before a kernel's name. */
-    const char *helper;         /* Before the name of a function that kernels call. */
-    const char *global;         /* Before the type of a pointer into a buffer. */
+    const char *global;    /* Before the type of a pointer into a buffer. */
+    const char *unaliased; /* After the star of a pointer to a whole buffer. */
+    /* Macros that take a buffer's number. */
+    const char *buffer, *index_array;
+    const char *constants, *exact_buffer;
 } Dialect;
 
-/* What all kernels of a plan share. */
+/* What the kernels of a program share. */
 typedef struct {
     const Dialect *dialect;
     Constants *constants;
     const size_t *table_offsets; /* Among the constants. NULL if every pair is exact. */
+    uint32_t first_buffer;       /* Added to the numbers of the program's own buffers. */
 } Emitter;
 
 /* Declarations that are made on first use. */
@@ -47,6 +49,7 @@ struct Printer {
     const Kernel *kernel;
     const LoopShape *shape;
     void *loop; /* The shape's own state. */
+    bool walks_parents;
     Arena *arena;
     Order order;
     Declarations per_call, per_row;
@@ -65,6 +68,7 @@ void printer_instructions(Printer *printer, Text *text, size_t first, size_t end
 
 /* Returns the text so far and starts afresh, for another scope. */
 const char *access_take(Printer *printer, Declarations *declarations);
+uint32_t access_buffer_number(const Emitter *emitter, uint32_t number);
 const char *access_index_array(Printer *printer, uint32_t array);
 /* The address of a place on a row, at `lane` if the value is wide. */
 const char *access_place(Printer *printer, Place place, const char *row, bool wide);

@@ -65,13 +65,16 @@ typedef enum {
     SECTION_TABLES,
     SECTION_INTERVALS, /* None if the tables are not filled and every pair is exact. */
     SECTION_CONSTANTS, /* Reals: weights, lookups and tables. */
+    SECTION_LAUNCHES,  /* This and the next are for GPUs: see gpu.h. */
+    SECTION_WORDS,
     SECTION_CODE,
     SECTION_COUNT
 } Section;
 
 enum {
     PLAN_ALIGNMENT = 64,
-    GPU_TEAM = 32 /* Threads that stand for one vector of lanes. A warp may have more or fewer. */
+    /* A spline read of an exact pair runs on through the rows of so many more, with weight zero. */
+    PLAN_EXACT_OVERRUN = (SPLINE_SUPPORT - 1) / SPLINE_ORDERS
 };
 
 /* The head of the block. The sections follow it. */
@@ -91,6 +94,19 @@ static inline const void *plan_section(const Plan *plan, Section section) {
 }
 
 #define PLAN_COUNT(plan, section, Type) ((size_t)(plan)->sections[section].size / sizeof(Type))
+
+static inline const PlanProgram *plan_program(const Plan *plan, size_t number) {
+    return (const PlanProgram *)plan_section(plan, SECTION_PROGRAMS) + number;
+}
+
+static inline const PlanStep *plan_steps(const Plan *plan, const PlanProgram *program) {
+    return (const PlanStep *)plan_section(plan, SECTION_STEPS) + program->first_step;
+}
+
+static inline const PlanBuffer *plan_buffer(const Plan *plan, const PlanProgram *program, uint32_t number) {
+    return (const PlanBuffer *)plan_section(plan, SECTION_BUFFERS) + program->first_buffer + number -
+           ARRAY_COUNT;
+}
 
 static inline size_t plan_real_size(const Plan *plan) {
     return plan->precision == GRADYN_FLOAT64 ? sizeof(double) : sizeof(float);

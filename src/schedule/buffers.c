@@ -91,9 +91,9 @@ static uint32_t lay_out(const Schedule *schedule, const Kernel *kernel, Class cl
         if (kernel->siblings ? (i + 1) % kernel->siblings == 0 : width > 1)
             column = target_pad(target, column);
     }
-    if (class.op == OP_LANE_SUM) return target_pad(target, column);
+    if (class.op == OP_LANE_SUM && !target->gpu) return target_pad(target, column);
     /* Rows a large power of two apart would compete for the same few sets of the cache. */
-    return column * target->real_size % 1024 ? column : column + target->lanes;
+    return target->gpu || column * target->real_size % 1024 ? column : column + target->lanes;
 }
 
 static void place_class(Allocator *allocator, uint32_t number, Class class, const uint32_t *members,
@@ -110,13 +110,17 @@ static void place_class(Allocator *allocator, uint32_t number, Class class, cons
     uint32_t slots = 0, maximum = class.op == OP_SEGMENT_MAX;
     const Input *index = class.index ? ir_input_of(schedule->graph, (Value){class.index}) : NULL;
     if (index && index->role == ROLE_GENERAL) {
-        slots = add_buffer(allocator, (PlanBuffer){SCOPE_TILE, ROWS_SLOTS + index->array, stride, 0},
+        slots = add_buffer(allocator,
+                           (PlanBuffer){SCOPE_TILE,
+                                        schedule->target.gpu ? index->domain : ROWS_SLOTS + index->array,
+                                        stride, 0},
                            (Lifetime){number, end_of_phase(schedule, number)});
         PUSH(schedule->arena, allocator->merges,
              (PlanStep){STEP_MERGE, index->array, slots, buffer, maximum});
     }
-    /* A wide loop keeps the sums of a sorted index in registers; all other reductions work in memory. */
-    if (slots || (index && kernel->width == 1))
+    /* On the CPU, rows that name one target share a slot, and only a wide loop keeps the sums of a sorted
+     * index in registers. On a GPU no reduction works in memory. */
+    if (!schedule->target.gpu && (slots || (index && kernel->width == 1)))
         PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_CLEAR, 0, slots ? slots : buffer, 0, maximum});
     for (size_t i = 0; i < count; i++) {
         Storage *storage = &schedule->storage[kernel->roots.items[members[i]].value.id];

@@ -91,7 +91,7 @@ static void list_instructions(Sorter *sorter) {
     uint32_t *operand_of = NEW(sorter->arena, uint32_t, kernel->roots.count);
     for (size_t i = 0; i < kernel->roots.count; i++) {
         Root root = kernel->roots.items[i];
-        operand_of[i] = root_reduces(graph, root) ? ir_node(graph, root.value)->args[0].id : root.value.id;
+        operand_of[i] = root_reduction(graph, root) ? ir_node(graph, root.value)->args[0].id : root.value.id;
     }
     Buckets roots = buckets_sort(sorter->arena, operand_of, kernel->roots.count, graph->nodes.count);
     for (size_t i = 0; i < kernel->body.count; i++) {

@@ -35,10 +35,4 @@ typedef struct {
 
 Order schedule_order(const Schedule *schedule, Arena *arena, uint32_t number);
 
-/* Whether the root is a reduction that this kernel computes. */
-static inline bool root_reduces(const Graph *graph, Root root) {
-    OpKind kind = ir_kind(ir_node(graph, root.value));
-    return !root.output && (kind == KIND_LANES || kind == KIND_SEGMENT);
-}
-
 #endif

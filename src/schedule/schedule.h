@@ -36,6 +36,21 @@ typedef struct {
     const Output *output;
 } Root;
 
+typedef enum { REDUCE_NOTHING, REDUCE_LANES, REDUCE_SORTED, REDUCE_GENERAL } Reduction;
+
+static inline Reduction root_reduction(const Graph *graph, Root root) {
+    const Node *node = ir_node(graph, root.value);
+    if (root.output || (ir_kind(node) != KIND_LANES && ir_kind(node) != KIND_SEGMENT)) return REDUCE_NOTHING;
+    return ir_kind(node) == KIND_LANES  ? REDUCE_LANES
+           : ir_is_general(graph, node) ? REDUCE_GENERAL
+                                        : REDUCE_SORTED;
+}
+
+static inline bool root_is_maximum(const Graph *graph, Root root) {
+    Op op = ir_node(graph, root.value)->op;
+    return !root.output && (op == OP_LANE_MAX || op == OP_SEGMENT_MAX);
+}
+
 /* One loop over the rows of a domain and the lanes of one width, or one matrix product. */
 typedef struct {
     uint32_t phase, domain, width;
@@ -90,7 +105,7 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count);
 void schedule_tables(Schedule *schedule);
 void schedule_buffers(Schedule *schedule);
 
-/* Divides the roots of a loop with more running sums than the registers hold. Returns each root's part. */
+/* Divides the roots of a loop that the target should not run as one. Returns each root's part. */
 uint32_t *schedule_split(const Schedule *schedule, const Kernel *kernel, uint32_t number, uint32_t *parts);
 
 #endif

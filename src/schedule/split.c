@@ -1,4 +1,4 @@
-/* Dividing a loop over pairs so that each part's running sums fit in registers. */
+/* Dividing a loop over pairs, so that each part has one kind of running sum and those fit in registers. */
 #include "schedule/schedule.h"
 
 static uint32_t leader(uint32_t *links, uint32_t id) {
@@ -31,9 +31,15 @@ uint32_t *schedule_split(const Schedule *schedule, const Kernel *kernel, uint32_
     size_t count = kernel->roots.count;
     uint32_t *part_of = NEW(schedule->arena, uint32_t, count), budget = schedule->target.registers * 5 / 8;
     *parts = 1;
-    for (size_t i = 0; i < count; i++)
-        if (ir_kind(ir_node(graph, kernel->roots.items[i].value)) == KIND_LANES) return part_of;
-    if (kernel->width == 1 || !graph->domains[kernel->domain].parent.id || count <= budget) return part_of;
+    size_t kinds[REDUCE_GENERAL + 1] = {0};
+    for (size_t i = 0; i < count; i++) kinds[root_reduction(graph, kernel->roots.items[i])]++;
+    /* A GPU's threads are arranged either for sums over lanes or for sums into the parent. */
+    if (schedule->target.gpu && kinds[REDUCE_LANES] && kinds[REDUCE_SORTED]) {
+        for (size_t i = 0; i < count; i++)
+            part_of[i] = root_reduction(graph, kernel->roots.items[i]) == REDUCE_SORTED;
+        *parts = 2;
+    }
+    if (kernel->width == 1 || kinds[REDUCE_LANES] || kinds[REDUCE_SORTED] <= budget) return part_of;
 
     uint32_t *links = link_work(schedule, kernel, number), *group_of = NEW(schedule->arena, uint32_t, count);
     Interner groups = {.arena = schedule->arena};

@@ -24,6 +24,8 @@ typedef real vec __attribute__((vector_size(LANES * REAL_SIZE)));
 typedef integer ivec __attribute__((vector_size(LANES * REAL_SIZE)));
 typedef vec unaligned_vec __attribute__((aligned(REAL_SIZE)));
 
+#define BUFFER(number) launch->buffers[number]
+
 #define inf __builtin_inf()
 #define nan __builtin_nan("")
 

@@ -1,24 +1,18 @@
 /* A dense product of a tile's rows with packed weights. PANEL is the number of vectors in a full panel.
  *
  * The weights are [key][panel][depth][vectors of the panel]. Several members, each with its own inputs and
- * output, share them. The routine is compiled where PRODUCT_ROUTINE is defined. */
+ * output, share them. */
 
 typedef struct {
     int buffer, stride, column, width;
 } Operand;
 
-enum { KEY_DEPTH = 4 };
-
 typedef struct {
+    const Operand *operands; /* [member][inputs, then the output] */
     int domain, members, inputs, depth, vectors;
-    long weights;                   /* Among the constants. */
+    int weights;                    /* Among the constants, in units of WEIGHT_UNIT. */
     int key_depth, keys[KEY_DEPTH]; /* The index arrays that lead from a row to its key. */
-    const Operand *operands;        /* [member][inputs, then the output] */
 } Product;
-
-void multiply(const Launch *launch, const Product *product);
-
-#ifdef PRODUCT_ROUTINE
 
 /* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. */
 enum { WINDOW = 96, MOST_ROWS = 8 };
@@ -80,8 +74,8 @@ INLINE void panel(const Launch *launch, const Product *product, const long *chos
 
 static void multiply_rows(const Launch *launch, const Product *product, const long *chosen, int count,
                           long key) {
-    const real *weights =
-        (const real *)launch->constants + product->weights + key * product->depth * product->vectors * LANES;
+    const real *weights = (const real *)launch->constants + (long)product->weights * WEIGHT_UNIT +
+                          key * product->depth * product->vectors * LANES;
     for (int first = 0; first < product->vectors;
          first += PANEL, weights += (long)product->depth * PANEL * LANES) {
         int left = product->vectors - first;
@@ -98,7 +92,7 @@ static void multiply_rows(const Launch *launch, const Product *product, const lo
     }
 }
 
-void multiply(const Launch *launch, const Product *product) {
+OUTLINE void multiply(const Launch *launch, const Product *product) {
     for (long first = launch->begin[product->domain], end = launch->end[product->domain]; first < end;
          first += WINDOW) {
         int count = end - first < WINDOW ? (int)(end - first) : WINDOW;
@@ -117,5 +111,3 @@ void multiply(const Launch *launch, const Product *product) {
         }
     }
 }
-
-#endif

@@ -1,0 +1,201 @@
+/* The kernels around a plan on a GPU: from pairs to its inputs, and from its outputs to forces. */
+
+#define INT_LIMIT 0x7fffffff
+
+/* As PlanInterval. */
+typedef struct {
+    double start, inverse_length;
+    double basis[SPLINE_SUPPORT][SPLINE_SUPPORT];
+    unsigned row, verified;
+} Interval;
+
+/* `report` is REPORT_WORDS words for the host, then each tile's count of exact pairs. */
+KERNEL begin_step(GLOBAL int *report, long words) {
+    if (ITEM < words)
+        report[ITEM] = ITEM == REPORT_UNKNOWN_ATOM || ITEM == REPORT_NOT_FINITE_ATOM ? INT_LIMIT : 0;
+}
+
+KERNEL find_species(GLOBAL const int *numbers, GLOBAL const int *species_of, GLOBAL int *species,
+                    GLOBAL int *report, long atoms) {
+    if (ITEM >= atoms) return;
+    const int number = numbers[ITEM], found = number >= 1 && number <= LAST_ELEMENT ? species_of[number] : -1;
+    if (found < 0) ATOMIC_MIN(report + REPORT_UNKNOWN_ATOM, (int)ITEM);
+    species[ITEM] = found < 0 ? 0 : found;
+}
+
+FUNCTION int find_interval(GLOBAL const Interval *intervals, int count, double length) {
+    int low = -1;
+    for (int high = count; high - low > 1;) {
+        const int middle = (low + high) / 2;
+        if (intervals[middle].start <= length)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low >= 0 && intervals[low].verified ? low : -1;
+}
+
+/* `interval_count` is -1 for a plan with no splines. Exact pairs are numbered in any order, which no result
+ * depends on. */
+KERNEL prepare_pairs(GLOBAL real *heap, GLOBAL int *spline_rows, GLOBAL int *report,
+                     GLOBAL const int *offsets, GLOBAL const int *centers, GLOBAL const double *vectors,
+                     GLOBAL const Interval *intervals, long interval_count, long atoms, long tile_atoms,
+                     long vectors_at, long weights_at, long samples_at) {
+    const long pair = ITEM;
+    if (pair >= offsets[atoms]) return;
+    double square = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        heap[vectors_at + 3 * pair + axis] = (real)vectors[3 * pair + axis];
+        square += vectors[3 * pair + axis] * vectors[3 * pair + axis];
+    }
+    if (interval_count < 0) return;
+    const double length = sqrt(square);
+    const int found = find_interval(intervals, (int)interval_count, length);
+    GLOBAL real *weights = heap + weights_at + pair * (SPLINE_ORDERS * SPLINE_SUPPORT);
+    if (found < 0) {
+        const long tile = centers[pair] / tile_atoms;
+        const int number = ATOMIC_ADD(report + REPORT_WORDS + tile, 1);
+        heap[samples_at + offsets[tile * tile_atoms] + number] = (real)length;
+        spline_rows[pair] = ~number;
+        for (int i = 0; interval_count && i < SPLINE_ORDERS * SPLINE_SUPPORT; i++)
+            weights[i] = (real)(i / SPLINE_SUPPORT == i % SPLINE_SUPPORT);
+        return;
+    }
+    GLOBAL const Interval *interval = intervals + found;
+    const double u = (length - interval->start) * interval->inverse_length;
+    spline_rows[pair] = (int)interval->row;
+    for (int i = 0; i < SPLINE_SUPPORT; i++) {
+        double value = interval->basis[i][SPLINE_SUPPORT - 1], slope = 0;
+        for (int power = SPLINE_SUPPORT - 2; power >= 0; power--) {
+            slope = slope * u + value;
+            value = value * u + interval->basis[i][power];
+        }
+        weights[i] = (real)value;
+        weights[SPLINE_SUPPORT + i] = (real)(slope * interval->inverse_length);
+    }
+}
+
+/* A group for each tile. `placements` has three words for each buffer: its start, and a domain and a factor
+ * by which the tile's first row moves that. A tile that does not fit is left empty, and reported. */
+KERNEL write_frames(GLOBAL long *frames, GLOBAL int *report, GLOBAL const int *offsets,
+                    GLOBAL const long *placements, long buffers, long atoms, long systems, long tile_atoms,
+                    long pair_room, long exact_room) {
+    GLOBAL long *frame = frames + GROUP * (2 * FRAME_DOMAINS + buffers);
+    const long first = GROUP * tile_atoms, last = first + tile_atoms < atoms ? first + tile_atoms : atoms;
+    const int pairs = offsets[last] - offsets[first], exact = report[REPORT_WORDS + GROUP];
+    const int fits = pairs <= pair_room && exact <= exact_room;
+    if (THREAD == 0) {
+        ATOMIC_MAX(report + REPORT_TILE_PAIRS, pairs);
+        ATOMIC_MAX(report + REPORT_EXACT_PAIRS, exact);
+    }
+    if (THREAD < FRAME_DOMAINS) {
+        const long rows = THREAD == DOMAIN_ATOMS               ? last - first
+                          : THREAD == DOMAIN_PAIRS             ? pairs
+                          : THREAD == DOMAIN_SAMPLES           ? exact
+                          : THREAD == DOMAIN_SYSTEMS && !GROUP ? systems
+                                                               : 0;
+        const long begin = THREAD == DOMAIN_ATOMS ? first : THREAD == DOMAIN_PAIRS ? offsets[first] : 0;
+        BEGIN(THREAD) = begin;
+        END(THREAD) = fits ? begin + rows : begin;
+    }
+    for (long i = THREAD; i < buffers; i += GROUP_SIZE) {
+        const long domain = placements[3 * i + 1];
+        frame[2 * FRAME_DOMAINS + i] =
+            placements[3 * i] + placements[3 * i + 2] * (domain == DOMAIN_ATOMS   ? first
+                                                         : domain == DOMAIN_PAIRS ? offsets[first]
+                                                                                  : 0);
+    }
+}
+
+/* A read of the last exact pair runs on with weight zero, which would not cancel a NaN. */
+KERNEL clear_after_exact(GLOBAL real *heap, GLOBAL const long *frames, long first_word, long buffer,
+                         long stride, long count) {
+    OPEN_FRAME;
+    if (ITEM < count) BUFFER(buffer)[END(DOMAIN_SAMPLES) * stride + ITEM] = 0;
+}
+
+/* Reduces a tile's rows of `domain` into the rows that they name. `sources` lists those rows for each target
+ * in a fixed order that follows the tiles, so the bits do not depend on the tiling; with `listed` zero, each
+ * target's rows are consecutive. A thread takes one column of one target. */
+KERNEL merge(GLOBAL real *heap, GLOBAL const long *frames, GLOBAL const int *starts,
+             GLOBAL const int *sources, long first_word, long listed, long domain, long from, long to,
+             long stride, long targets, long maximum) {
+    OPEN_FRAME;
+    const long target = ITEM / stride, begin = BEGIN(domain), end = END(domain);
+    if (target >= targets) return;
+    const int first = starts[target], last = starts[target + 1];
+    /* The first tile starts every total. For the others, most targets have nothing in the tile. */
+    if (first_word && (first == last || (listed ? sources[last - 1] : last - 1) < begin ||
+                       (listed ? sources[first] : first) >= end))
+        return;
+    GLOBAL const real *column = BUFFER(from) + ITEM % stride;
+    real total = first_word ? BUFFER(to)[ITEM] : maximum ? -inf : 0;
+    for (int i = first; i < last; i++) {
+        const long row = listed ? sources[i] : i;
+        if (row >= begin && row < end)
+            total = maximum ? larger(total, column[row * stride]) : total + column[row * stride];
+    }
+    BUFFER(to)[ITEM] = total;
+}
+
+#define TERMS 9 /* Three of the force, and six of the virial: xx, yy, zz, xy, yz, zx. */
+
+FUNCTION void add_pair(double *sums, GLOBAL const real *gradients, GLOBAL const double *vectors, long pair,
+                       double sign) {
+    for (int a = 0; a < 3; a++) {
+        const int b = (a + 1) % 3;
+        const double along_a = gradients[3 * pair + a], along_b = gradients[3 * pair + b];
+        sums[a] += sign * along_a;
+        sums[3 + a] -= vectors[3 * pair + a] * along_a / 2;
+        sums[6 + a] -= (vectors[3 * pair + a] * along_b + vectors[3 * pair + b] * along_a) / 4;
+    }
+}
+
+/* A team for each atom. */
+KERNEL collect_atoms(GLOBAL const real *heap, GLOBAL const int *offsets, GLOBAL const int *incoming_offsets,
+                     GLOBAL const int *incoming, GLOBAL const double *vectors, GLOBAL const int *species,
+                     GLOBAL const double *element_energies, GLOBAL double *energies, GLOBAL double *forces,
+                     GLOBAL double *virials, GLOBAL int *report, long atoms, long energies_at,
+                     long gradients_at) {
+    SHARED double parts[TEAMS * TERMS * (TEAM + 1)];
+    const long atom = ITEM / TEAM;
+    const int sub = THREAD % TEAM;
+    SHARED_SPACE double *own = parts + THREAD / TEAM * TERMS * (TEAM + 1);
+    double sums[TERMS] = {0};
+    if (atom < atoms) {
+        for (long pair = offsets[atom] + sub; pair < offsets[atom + 1]; pair += TEAM)
+            add_pair(sums, heap + gradients_at, vectors, pair, 1);
+        for (long i = incoming_offsets[atom] + sub; i < incoming_offsets[atom + 1]; i += TEAM)
+            add_pair(sums, heap + gradients_at, vectors, incoming[i], -1);
+    }
+    for (int term = 0; term < TERMS; term++) own[term * (TEAM + 1) + sub] = sums[term];
+    BARRIER();
+    if (atom >= atoms || sub > TERMS) return;
+    double total = 0;
+    if (sub == TERMS) energies[atom] = total = heap[energies_at + atom] + element_energies[species[atom]];
+    for (int i = 0; sub < TERMS && i < TEAM; i++) total += own[sub * (TEAM + 1) + i];
+    if (total - total != 0) ATOMIC_MIN(report + REPORT_NOT_FINITE_ATOM, (int)atom);
+    const int a = sub % 3, b = sub < 6 ? a : (a + 1) % 3;
+    if (sub < 3)
+        forces[3 * atom + a] = total;
+    else if (sub < TERMS)
+        virials[9 * atom + 3 * a + b] = virials[9 * atom + 3 * b + a] = total;
+}
+
+/* A group for each system. Its totals are the virial, the energy and the number of pairs. */
+KERNEL collect_systems(GLOBAL const int *system_offsets, GLOBAL const int *offsets,
+                       GLOBAL const double *energies, GLOBAL const double *virials, GLOBAL double *totals) {
+    SHARED double parts[10 * (GROUP_SIZE + 1)];
+    const long first = system_offsets[GROUP], last = system_offsets[GROUP + 1];
+    double sums[10] = {0};
+    for (long atom = first + THREAD; atom < last; atom += GROUP_SIZE) {
+        for (int i = 0; i < 9; i++) sums[i] += virials[9 * atom + i];
+        sums[9] += energies[atom];
+    }
+    for (int i = 0; i < 10; i++) parts[i * (GROUP_SIZE + 1) + THREAD] = sums[i];
+    BARRIER();
+    if (THREAD > 10) return;
+    double total = THREAD == 10 ? offsets[last] - offsets[first] : 0;
+    for (int i = 0; THREAD < 10 && i < GROUP_SIZE; i++) total += parts[THREAD * (GROUP_SIZE + 1) + i];
+    totals[SYSTEM_TOTALS * GROUP + THREAD] = total;
+}

@@ -1,0 +1,28 @@
+/* What a GPU's kernels and its runtime agree on. */
+#ifndef PLAN_GPU_H
+#define PLAN_GPU_H
+
+#include <stdint.h>
+
+enum {
+    GPU_TEAM = 32, /* Threads that stand for one vector of lanes. A warp may have more or fewer. */
+    GPU_PRODUCT_ITEMS = 64,
+    GPU_SYSTEM_TOTALS = 11 /* The virial, the energy and the number of pairs. */
+};
+
+/* A plan's code is a count, that many sizes, and the modules' binaries, all in multiples of 8 bytes. */
+enum { MODULE_SEARCH, MODULE_STEP, MODULE_FIRST_LOOPS };
+
+/* What a step tells the host. */
+enum { REPORT_UNKNOWN_ATOM, REPORT_NOT_FINITE_ATOM, REPORT_TILE_PAIRS, REPORT_EXACT_PAIRS, REPORT_WORDS };
+
+typedef enum { LAUNCH_LOOP, LAUNCH_PRODUCT, LAUNCH_PICKED_PRODUCT } LaunchKind;
+
+/* A kernel needs `threads` for each row of its domain, rounded up to groups, `copies` times over. A loop is
+ * the function kernel_N of its module; a product's description begins at `word` of SECTION_WORDS. */
+typedef struct {
+    uint32_t kind, module, word;
+    uint32_t domain, threads, copies;
+} PlanLaunch;
+
+#endif
