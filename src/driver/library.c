@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 
+enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE };
+
 typedef struct {
     const Library *library;
     char path[PATH_MAX];
@@ -16,7 +18,7 @@ typedef struct {
 } Search;
 
 static void *open_path(Search *search, const char *file) {
-    void *handle = dlopen(search->path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *handle = dlopen(search->path, OPEN_FLAGS);
     const char *reason = handle ? NULL : dlerror();
     if (!reason || *search->reason) return handle;
     /* The loader begins with the name of the file at fault, which may be one that this file needs. */
@@ -69,6 +71,14 @@ gradyn_status library_load(const Library *library, void *table, gradyn_error *er
     if (!symbol->name) return GRADYN_OK;
     return fail(error, library->missing, "no usable %s: %.500s lacks %s; %s", library->title, search.path,
                 symbol->name, library->remedy);
+}
+
+void *library_open_beside(const char *path, const char *file) {
+    const char *slash = strrchr(path, '/');
+    if (!slash) return NULL;
+    char beside[PATH_MAX];
+    int length = snprintf(beside, sizeof beside, "%.*s/%s", (int)(slash - path), path, file);
+    return length < (int)sizeof beside ? dlopen(beside, OPEN_FLAGS) : NULL;
 }
 
 const char *library_first_error(char *log) {

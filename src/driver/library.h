@@ -25,6 +25,9 @@ typedef struct {
  * register exit handlers, so they are never unloaded. */
 gradyn_status library_load(const Library *library, void *table, gradyn_error *error);
 
+/* Loads, for good, a file from the folder of the library at `path`. Returns a handle to dlclose, or NULL. */
+void *library_open_beside(const char *path, const char *file);
+
 /* Cuts out of `log` the first line that reports an error, or else its first line. */
 const char *library_first_error(char *log);
 
