@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-static const Command *const commands[] = {&command_eval, &command_bench, &command_info, &command_convert};
+static const Command *const commands[] = {&command_eval, &command_bench,   &command_compile,
+                                          &command_info, &command_devices, &command_convert};
 
 static const Command *find_command(const char *name) {
     for (size_t i = 0; name && i < COUNT_OF(commands); i++)
@@ -27,7 +28,7 @@ static void print_usage(FILE *stream, const Command *command) {
     }
     fprintf(stream, "Usage: gradyn %s", command->name);
     for (size_t i = 0; i < operand_count(command); i++) fprintf(stream, " %s", command->operands[i]);
-    options_print_synopsis(stream, command->flags);
+    options_print_synopsis(stream, command->flags, command->required);
     fputs(" [FLAGS]\n", stream);
 }
 
@@ -45,9 +46,9 @@ static void print_help(void) {
     puts("\nFlags of every command:");
     options_print_help(stdout, COMMON_FLAGS);
     puts("\nEnvironment:\n"
-         "  GRADYN_CACHE  the folder for compiled models (default: ~/.cache/gradyn)\n"
+         "  GRADYN_CACHE  the folder that keeps compiled code (default: ~/.cache/gradyn)\n"
          "  GRADYN_CC     the C compiler\n"
-         "  GRADYN_DUMP   a folder that receives the IR, the plan and the generated C\n"
+         "  GRADYN_DUMP   a folder that receives the IR, the plan and the generated code\n"
          "\nExample:\n"
          "  gradyn eval model.onnx crystal.extxyz -o result.extxyz\n"
          "\n'gradyn COMMAND --help' describes a command.");
@@ -77,7 +78,8 @@ static bool dispatch(const Command *command, const Options *options, Failure *fa
     for (size_t i = 0; i < count; i++)
         if (!operands[i]) return FAIL_USAGE(failure, "%s needs a %s", command->name, command->operands[i]);
     if (operands[count]) return FAIL_USAGE(failure, "unexpected argument '%s'", operands[count]);
-    return options_check(options, command->flags, failure) && command->run(operands, options, failure);
+    return options_check(options, command->flags, command->required, failure) &&
+           command->run(operands, options, failure);
 }
 
 ExitStatus command_main(int count, char *const *arguments) {

@@ -9,12 +9,14 @@ typedef struct {
     const char *name;
     const char *operands[2]; /* All are required; unused ones are NULL. */
     FlagSet flags;           /* Beyond the common ones. */
+    FlagSet required;        /* Those among them that must be given. */
     const char *summary;     /* One line of the overall help. */
     const char *details;     /* A paragraph of its own help. */
     bool (*run)(const char *const *operands, const Options *options, Failure *failure);
 } Command;
 
-extern const Command command_eval, command_bench, command_info, command_convert;
+extern const Command command_eval, command_bench, command_compile, command_info, command_devices,
+    command_convert;
 
 /* Runs a command line, without the program's name, and reports any failure on standard error. */
 ExitStatus command_main(int count, char *const *arguments);

@@ -1,10 +1,12 @@
 /* The bench command: the time of one evaluation. */
+#include "batch.h"
 #include "calculator.h"
 #include "command.h"
 #include "input.h"
 #include "json.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { FEWEST_CALLS = 3, MOST_CALLS = 1000000 };
@@ -35,14 +37,14 @@ static double quantile(const double *sorted, size_t count, double share) {
 }
 
 /* The first call is not timed: it allocates the work space and pages the code in. */
-static bool measure(Calculator *calculator, const Frame *frame, Timing *timing, Failure *failure) {
+static bool measure(gradyn_evaluator *evaluator, Batch *batch, Timing *timing, Failure *failure) {
     double *samples = malloc(MOST_CALLS * sizeof *samples);
     if (!samples) return FAIL(failure, "out of memory");
-    bool done = calculator_evaluate(calculator, frame, failure);
+    bool done = batch_evaluate(batch, evaluator, failure);
     size_t calls = 0;
     for (double total = 0; done && calls < MOST_CALLS && (calls < FEWEST_CALLS || total < target_seconds);) {
         double start = now();
-        done = calculator_evaluate(calculator, frame, failure);
+        done = batch_evaluate(batch, evaluator, failure);
         samples[calls] = now() - start;
         total += samples[calls++];
     }
@@ -56,13 +58,16 @@ static bool measure(Calculator *calculator, const Frame *frame, Timing *timing, 
     return done;
 }
 
-static bool report(const Calculator *calculator, size_t atoms, Timing timing, bool as_json,
+static bool report(const Calculator *calculator, const Batch *batch, Timing timing, bool as_json,
                    Failure *failure) {
     gradyn_evaluator_info info = {.struct_size = sizeof info};
+    gradyn_model_info model = {.struct_size = sizeof model};
     gradyn_error error;
-    if (!calculator_check(gradyn_evaluator_describe(calculator->evaluator, &info, &error), &error, failure))
+    if (!calculator_check(gradyn_model_describe(calculator->model, &model, &error), &error, failure) ||
+        !calculator_check(gradyn_evaluator_describe(calculator->evaluator, &info, &error), &error, failure))
         return false;
-    size_t pairs = calculator->result.pairs;
+    size_t atoms = batch->atoms, pairs = 0;
+    for (size_t system = 0; system < batch->systems; system++) pairs += batch->result.pairs[system];
     double microseconds = 1e6 * timing.seconds / (double)atoms;
     if (as_json) {
         Json json = json_begin_line(stdout);
@@ -70,16 +75,21 @@ static bool report(const Calculator *calculator, size_t atoms, Timing timing, bo
         json_count(&json, "pairs", pairs);
         json_real(&json, "seconds", timing.seconds);
         json_count(&json, "peak_bytes", info.peak_bytes);
+        json_count(&json, "systems", batch->systems);
+        json_string(&json, "device", model.device);
         json_count(&json, "threads", (size_t)info.threads);
         json_count(&json, "calls", timing.calls);
+        json_count(&json, "searches", info.searches);
         json_real(&json, "spread", timing.spread);
         json_real(&json, "microseconds_per_atom", microseconds);
         json_end_line(&json);
         return true;
     }
+    if (batch->systems > 1) printf("systems      %zu\n", batch->systems);
     printf("atoms        %zu\n", atoms);
     printf("pairs        %zu (%.1f per atom)\n", pairs, (double)pairs / (double)atoms);
-    printf("threads      %d\n", info.threads);
+    printf("device       %s\n", model.device);
+    if (strcmp(model.device, "cpu") == 0) printf("threads      %d\n", info.threads);
     printf("time         %.3f ms per call, %.2f µs per atom\n", 1e3 * timing.seconds, microseconds);
     printf("calls        %zu, with a spread of %.1f%%\n", timing.calls, 100 * timing.spread);
     printf("peak memory  %.1f MB (%.1f kB per atom)\n", 1e-6 * (double)info.peak_bytes,
@@ -87,16 +97,26 @@ static bool report(const Calculator *calculator, size_t atoms, Timing timing, bo
     return true;
 }
 
+static bool copy_frame(Batch *batch, const Frame *frame, size_t copies, Failure *failure) {
+    if (frame->atoms > INT32_MAX / copies)
+        return FAIL(failure, "the batch would have more than %d atoms", INT32_MAX);
+    for (size_t copy = 0; copy < copies; copy++) batch_add(batch, frame);
+    return true;
+}
+
 static bool run_bench(const char *const *operands, const Options *options, Failure *failure) {
     Input input = {0};
     Calculator calculator = {0};
+    Batch batch = {0};
     Timing timing = {0};
     bool done = input_open(&input, operands[1], failure) &&
                 (frame_repeat(&input.frame, options->repeat, failure) || input_blame(&input, failure)) &&
+                (copy_frame(&batch, &input.frame, options->batch, failure) || input_blame(&input, failure)) &&
                 calculator_load(&calculator, operands[0], options, failure) &&
-                calculator_start(&calculator, options, 0, failure) &&
-                (measure(&calculator, &input.frame, &timing, failure) || input_blame(&input, failure)) &&
-                report(&calculator, input.frame.atoms, timing, options->json, failure);
+                calculator_start(&calculator, options, failure) &&
+                (measure(calculator.evaluator, &batch, &timing, failure) || input_blame(&input, failure)) &&
+                report(&calculator, &batch, timing, options->json, failure);
+    batch_free(&batch);
     calculator_free(&calculator);
     input_close(&input);
     return done;
@@ -105,10 +125,10 @@ static bool run_bench(const char *const *operands, const Options *options, Failu
 const Command command_bench = {
     .name = "bench",
     .operands = {"MODEL", "STRUCTURE"},
-    .flags = FLAG_BIT(FLAG_REPEAT),
+    .flags = FLAG_BIT(FLAG_REPEAT) | FLAG_BIT(FLAG_BATCH) | FLAG_BIT(FLAG_SKIN),
     .summary = "time one evaluation",
     .details = "Evaluates the first frame of STRUCTURE for about 2 seconds, and at least 3 times.\n"
                "It reports the median call, from positions to forces and stress, with a full\n"
-               "neighbour search in each.",
+               "neighbour search in each. With --skin, the atoms stay still and the list is reused.",
     .run = run_bench,
 };

@@ -47,6 +47,6 @@ const Command command_convert = {
     .flags = FLAG_BIT(FLAG_OUTPUT),
     .summary = "rewrite a structure file as extended XYZ or JSON",
     .details = "Reads STRUCTURE, an XYZ or extended XYZ file (- is standard input), and writes it\n"
-               "as extended XYZ with all its columns and keys, or as JSON.",
+               "as extended XYZ with all its columns and keys, or as JSON. -o - is standard output.",
     .run = run_convert,
 };

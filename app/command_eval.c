@@ -1,4 +1,5 @@
 /* The eval command: the energy, forces and stress of every frame. */
+#include "batch.h"
 #include "calculator.h"
 #include "command.h"
 #include "console.h"
@@ -7,8 +8,14 @@
 #include "output.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { MOST_ATOMS_LISTED = 32 };
+
+/* The bounds of a batch; a larger frame goes alone. A GPU needs many atoms to be busy, while on the CPU a
+ * large batch would only hold results back. */
+enum { MOST_FRAMES = 2048, MOST_ATOMS_ON_GPU = 16384, MOST_ATOMS_ON_CPU = 512 };
 
 static const double gigapascals_per_unit = 160.2176634; /* In 1 eV/Å³. */
 
@@ -18,7 +25,11 @@ typedef struct {
     Input input;
     Output output;
     Calculator calculator;
-    bool left_out_atoms;
+    Batch batch;
+    Frame *frames; /* [MOST_FRAMES]: those read and not yet evaluated. */
+    size_t frame_count, atom_count, most_atoms;
+    Failure *failure;
+    bool failed, left_out_atoms;
 } Run;
 
 static void print_json(const Frame *frame, const gradyn_result *result) {
@@ -74,9 +85,7 @@ static void print_atoms(const Frame *frame, const gradyn_result *result) {
     }
 }
 
-static void print_summary(Run *run) {
-    const Frame *frame = &run->input.frame;
-    const gradyn_result *result = &run->calculator.result;
+static void print_summary(Run *run, const Frame *frame, const gradyn_result *result) {
     printf("%sframe %zu: %zu atom%s, %zu pairs\n", frame->ordinal > 1 ? "\n" : "", frame->ordinal,
            frame->atoms, frame->atoms == 1 ? "" : "s", result->pairs);
     printf("  energy         %.6f eV (%.6f eV/atom)\n", shown(result->energy),
@@ -90,41 +99,80 @@ static void print_summary(Run *run) {
         run->left_out_atoms = true;
 }
 
-static bool report(Run *run, Failure *failure) {
-    const Frame *frame = &run->input.frame;
+static bool report(Run *run, const Frame *frame, gradyn_result result) {
     if (run->format) {
-        run->format->write(run->output.stream, frame, &run->calculator.result);
-        if (!output_flush(run->output.stream, run->output.name, failure)) return false;
+        run->format->write(run->output.stream, frame, &result);
+        if (!output_flush(run->output.stream, run->output.name, run->failure)) return false;
     }
     if (run->options->json)
-        print_json(frame, &run->calculator.result);
+        print_json(frame, &result);
     else if (!run->format || (run->output.stream != stdout && !run->options->quiet))
-        print_summary(run);
-    return output_flush(stdout, "standard output", failure);
+        print_summary(run, frame, &result);
+    return output_flush(stdout, "standard output", run->failure);
 }
 
-static bool evaluate_frames(Run *run, Failure *failure) {
-    ReadResult result = READ_OK;
-    for (; result == READ_OK; result = input_next(&run->input, failure)) {
-        if (!calculator_evaluate(&run->calculator, &run->input.frame, failure))
-            return input_blame(&run->input, failure);
-        if (!report(run, failure)) return false;
+static bool evaluate(Run *run, const Frame *frames, size_t count) {
+    batch_clear(&run->batch);
+    for (size_t i = 0; i < count; i++) batch_add(&run->batch, &frames[i]);
+    return batch_evaluate(&run->batch, run->calculator.evaluator, run->failure);
+}
+
+/* The frames of a batch that fails are taken one by one. That reports all those before a faulty one, and
+ * gets through a batch that was only too large for the device. */
+static bool report_frames(Run *run) {
+    bool together = run->frame_count > 1 && evaluate(run, run->frames, run->frame_count);
+    for (size_t i = 0; i < run->frame_count; i++) {
+        const Frame *frame = &run->frames[i];
+        if (!together && !evaluate(run, frame, 1)) return input_blame_frame(&run->input, frame, run->failure);
+        if (!report(run, frame, batch_result(&run->batch, together ? i : 0))) return false;
     }
-    if (result == READ_FAILED) return false;
+    return true;
+}
+
+/* Evaluates, reports and frees the frames that are waiting. A failure is sticky. */
+static bool drain(void *context) {
+    Run *run = context;
+    run->failed = run->failed || !report_frames(run);
+    while (run->frame_count) frame_free(&run->frames[--run->frame_count]);
+    run->atom_count = 0;
+    return !run->failed;
+}
+
+static bool enqueue(Run *run) {
+    if (run->atom_count + run->input.frame.atoms > run->most_atoms && !drain(run)) return false;
+    run->atom_count += run->input.frame.atoms;
+    run->frames[run->frame_count++] = input_take(&run->input);
+    return (run->frame_count < MOST_FRAMES && run->atom_count < run->most_atoms) || drain(run);
+}
+
+static bool evaluate_frames(Run *run) {
+    if (!(run->frames = calloc(MOST_FRAMES, sizeof *run->frames))) return FAIL(run->failure, "out of memory");
+    /* The writer of a pipe may be waiting for the results so far. */
+    run->input.lines.before_waiting = drain;
+    run->input.lines.context = run;
+    Failure unread; /* It comes second to a fault in an earlier frame. */
+    ReadResult result = READ_OK;
+    while (result == READ_OK && enqueue(run)) result = input_next(&run->input, &unread);
+    if (!drain(run)) return false;
+    if (result == READ_FAILED) return FAIL(run->failure, "%s", unread.message);
     if (run->left_out_atoms && !run->options->quiet)
         console_say("", "for every atom's energy and force, add --json or -o FILE.extxyz");
-    return !run->format || output_commit(&run->output, failure);
+    return !run->format || output_commit(&run->output, run->failure);
 }
 
 /* Whatever can fail quickly comes before the load, which may compile for many seconds. */
 static bool run_eval(const char *const *operands, const Options *options, Failure *failure) {
-    Run run = {.options = options};
+    bool on_cpu = !options->device || strncmp(options->device, "cpu", 3) == 0;
+    Run run = {
+        .options = options, .most_atoms = on_cpu ? MOST_ATOMS_ON_CPU : MOST_ATOMS_ON_GPU, .failure = failure};
     const char *output = options->output;
     bool done = (!output || command_output_format(output, options, &run.format, failure)) &&
                 input_open(&run.input, operands[1], failure) && input_check_all(&run.input, failure) &&
                 (!output || output_open(&run.output, output, failure)) &&
                 calculator_load(&run.calculator, operands[0], options, failure) &&
-                calculator_start(&run.calculator, options, 0, failure) && evaluate_frames(&run, failure);
+                calculator_start(&run.calculator, options, failure) && evaluate_frames(&run);
+    free(run.frames);
+    batch_free(&run.batch);
     calculator_free(&run.calculator);
     output_close(&run.output);
     input_close(&run.input);
@@ -137,7 +185,8 @@ const Command command_eval = {
     .flags = FLAG_BIT(FLAG_OUTPUT),
     .summary = "compute the energy, forces and stress of each frame",
     .details = "Computes the energy, forces and stress of each frame of STRUCTURE, an XYZ or\n"
-               "extended XYZ file (- is standard input), with MODEL, an ONNX file.\n"
-               "It prints a summary; --json and -o give every number in full.",
+               "extended XYZ file (- is standard input), with MODEL, an ONNX file or a\n"
+               "compiled model. It prints a summary; --json and -o (extended XYZ; - is standard\n"
+               "output) give every number in full.",
     .run = run_eval,
 };

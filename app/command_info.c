@@ -22,6 +22,7 @@ static void print_json(const char *path, const gradyn_model_info *info, const gr
         json_open(&json, NULL, '{');
         json_count(&json, "functions", tables[i].functions);
         json_count(&json, "intervals", tables[i].intervals);
+        json_count(&json, "exact_intervals", tables[i].exact_intervals);
         json_count(&json, "bytes", tables[i].bytes);
         json_real(&json, "start", tables[i].start);
         json_real(&json, "value_error", tables[i].value_error);
@@ -42,15 +43,15 @@ static void print_summary(const char *path, const gradyn_model_info *info, const
     }
     printf("\ncutoff     %g Å\n", info->cutoff);
     printf("code       %s, %s, %s\n", info->device, options_precision_name(info->precision),
-           info->from_cache ? "from the cache" : "just compiled");
+           info->from_cache ? "compiled earlier" : "just compiled");
     printf("kernels    %zu\nproducts   %zu\ntables     %zu\n", info->kernel_count, info->product_count,
            info->table_count);
     if (info->table_count)
-        puts("\n  table  functions  intervals         kB  from (Å)  value error  slope error");
+        puts("\n  table  functions  intervals  exact         kB  from (Å)  value error  slope error");
     for (size_t i = 0; i < info->table_count; i++)
-        printf("  %5zu  %9zu  %9zu  %9.1f  %8.3f  %11.1e  %11.1e\n", i, tables[i].functions,
-               tables[i].intervals, 1e-3 * (double)tables[i].bytes, tables[i].start, tables[i].value_error,
-               tables[i].slope_error);
+        printf("  %5zu  %9zu  %9zu  %5zu  %9.1f  %8.3f  %11.1e  %11.1e\n", i, tables[i].functions,
+               tables[i].intervals, tables[i].exact_intervals, 1e-3 * (double)tables[i].bytes,
+               tables[i].start, tables[i].value_error, tables[i].slope_error);
 }
 
 static bool describe(const char *path, const gradyn_model *model, bool as_json, Failure *failure) {

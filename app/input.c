@@ -40,10 +40,19 @@ bool input_check_all(Input *input, Failure *failure) {
     return input->frame.ordinal == 1 || (lines_rewind(&input->lines, failure) && read_first(input, failure));
 }
 
-bool input_blame(const Input *input, Failure *failure) {
-    failure_prefix(failure, "%s, frame %zu (line %zu): ", input->lines.name, input->frame.ordinal,
-                   input->frame.line);
+Frame input_take(Input *input) {
+    Frame frame = input->frame;
+    input->frame = (Frame){.ordinal = frame.ordinal, .line = frame.line};
+    return frame;
+}
+
+bool input_blame_frame(const Input *input, const Frame *frame, Failure *failure) {
+    failure_prefix(failure, "%s, frame %zu (line %zu): ", input->lines.name, frame->ordinal, frame->line);
     return false;
+}
+
+bool input_blame(const Input *input, Failure *failure) {
+    return input_blame_frame(input, &input->frame, failure);
 }
 
 void input_close(Input *input) {

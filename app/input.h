@@ -20,7 +20,12 @@ void input_close(Input *input);
  * before hours are spent on the others. Does nothing with a pipe. Call it directly after input_open. */
 bool input_check_all(Input *input, Failure *failure);
 
+/* Hands the current frame over to the caller, who frees it. Reading goes on after it. */
+Frame input_take(Input *input);
+
 /* Puts the file, the current frame and its line before the failure's message. Returns false. */
 bool input_blame(const Input *input, Failure *failure);
+/* The same for a frame that was taken. */
+bool input_blame_frame(const Input *input, const Frame *frame, Failure *failure);
 
 #endif

@@ -3,11 +3,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { NO_MORE = -1, LONGEST_LINE = 64 << 20 };
+
+static ssize_t read_some(const Lines *lines, void *bytes, size_t size) {
+    struct pollfd source = {.fd = lines->descriptor, .events = POLLIN};
+    if (lines->before_waiting && !lines->is_regular && poll(&source, 1, 0) <= 0 &&
+        !lines->before_waiting(lines->context)) {
+        errno = ECANCELED;
+        return -1;
+    }
+    return read(lines->descriptor, bytes, size);
+}
 
 /* Tries to have `wanted` unread bytes at hand. Unlike fread, it does not wait for a pipe to fill a block. */
 static bool fill(Lines *lines, size_t wanted) {
@@ -16,7 +27,7 @@ static bool fill(Lines *lines, size_t wanted) {
         memmove(lines->block, lines->block + lines->at, lines->filled);
         lines->at = 0;
         unsigned char *fresh = lines->block + lines->filled;
-        ssize_t count = read(lines->descriptor, fresh, sizeof lines->block - lines->filled);
+        ssize_t count = read_some(lines, fresh, sizeof lines->block - lines->filled);
         if (count < 0 && errno == EINTR) continue;
         if (count <= 0) {
             lines->error = count < 0 ? errno : 0;

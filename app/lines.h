@@ -18,6 +18,9 @@ typedef struct {
     Span line;        /* Without its ending, but followed by a NUL. Valid until the next read. */
     bool terminated;  /* False if the file ends inside the current line. */
     bool is_regular;  /* A regular file can be rewound, and reading ahead in it never waits. */
+    /* If set, called before a read that would wait. Returning false fails the read. */
+    bool (*before_waiting)(void *context);
+    void *context;
 
     int descriptor, error;
     off_t origin;

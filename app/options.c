@@ -3,9 +3,10 @@
 
 #include "number.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { MOST_THREADS = 1024 };
+enum { MOST_THREADS = 1024, MOST_COPIES = 1000000 };
 
 typedef struct {
     const char *name;
@@ -23,7 +24,7 @@ static bool parse_switch(const char *text, void *field) {
     return true;
 }
 
-static bool parse_path(const char *text, void *field) {
+static bool parse_text(const char *text, void *field) {
     *(const char **)field = text;
     return text[0] != '\0';
 }
@@ -38,6 +39,18 @@ static bool parse_repeat(const char *text, void *field) {
         text += size + 1;
     }
     return true;
+}
+
+static bool parse_batch(const char *text, void *field) {
+    uint64_t count;
+    if (!number_parse_count(span_of(text), &count) || count < 1 || count > MOST_COPIES) return false;
+    *(size_t *)field = (size_t)count;
+    return true;
+}
+
+static bool parse_length(const char *text, void *field) {
+    double *length = field;
+    return number_parse_real(span_of(text), length) && *length >= 0 && isfinite(*length);
 }
 
 /* Whether a device that is spelled right is there is for the library to say. */
@@ -73,14 +86,20 @@ static bool parse_threads(const char *text, void *field) {
 #define SWITCH(field) NULL, parse_switch, offsetof(Options, field), NULL
 
 static const Flag flags[FLAG_COUNT] = {
-    [FLAG_OUTPUT] = {"output", 'o', VALUE("FILE", parse_path, output, "a file name"),
-                     "write extended XYZ to FILE; - is standard output"},
+    [FLAG_ARCH] = {"arch", 0, VALUE("NAME", parse_text, arch, "a GPU architecture, such as sm_90 or gfx942"),
+                   "compile for this GPU architecture: sm_90, gfx942, ..."},
+    [FLAG_OUTPUT] = {"output", 'o', VALUE("FILE", parse_text, output, "a file name"),
+                     "write the result to FILE"},
     [FLAG_REPEAT] = {"repeat", 0,
                      VALUE("A,B,C", parse_repeat, repeat, "three positive integers, as in 2,2,1"),
                      "repeat the cell along its three vectors"},
+    [FLAG_BATCH] = {"batch", 0, VALUE("N", parse_batch, batch, "an integer from 1 to 1000000"),
+                    "evaluate N copies of the structure in one call"},
+    [FLAG_SKIN] = {"skin", 0, VALUE("S", parse_length, skin, "a length in Å that is not negative"),
+                   "reuse a neighbour list with a skin of S Å"},
     [FLAG_DEVICE] = {"device", 0,
                      VALUE("NAME", parse_device, device, "cpu, cuda, hip or opencl, with an optional :N"),
-                     "where to run (default: cpu)"},
+                     "cpu (default), cuda, hip or opencl; :N picks device N"},
     [FLAG_PRECISION] = {"precision", 0, VALUE("TYPE", parse_precision, precision, "float32 or float64"),
                         "float32 (default) or float64"},
     [FLAG_THREADS] = {"threads", 0, VALUE("N", parse_threads, threads, "an integer from 1 to 1024"),
@@ -126,7 +145,7 @@ static bool parse_flag(int count, char *const *arguments, int *at, Options *opti
 }
 
 bool options_parse(int count, char *const *arguments, Options *options, Failure *failure) {
-    *options = (Options){.repeat = {1, 1, 1}, .device = "cpu"};
+    *options = (Options){.repeat = {1, 1, 1}, .batch = 1};
     size_t words = 0;
     bool flags_ended = false;
     for (int at = 0; at < count; at++) {
@@ -142,10 +161,14 @@ bool options_parse(int count, char *const *arguments, Options *options, Failure 
     return true;
 }
 
-bool options_check(const Options *options, FlagSet own, Failure *failure) {
-    for (FlagId id = 0; id < FLAG_COUNT; id++)
+bool options_check(const Options *options, FlagSet own, FlagSet required, Failure *failure) {
+    for (FlagId id = 0; id < FLAG_COUNT; id++) {
         if (options->given & ~(own | COMMON_FLAGS) & FLAG_BIT(id))
             return FAIL_USAGE(failure, "%s does not take --%s", options->words[0], flags[id].name);
+        if (~options->given & required & FLAG_BIT(id))
+            return FAIL_USAGE(failure, "%s needs --%s %s", options->words[0], flags[id].name,
+                              flags[id].placeholder);
+    }
     return true;
 }
 
@@ -163,15 +186,17 @@ void options_print_help(FILE *stream, FlagSet set) {
     }
 }
 
-void options_print_synopsis(FILE *stream, FlagSet set) {
+void options_print_synopsis(FILE *stream, FlagSet set, FlagSet required) {
     for (FlagId id = 0; id < FLAG_COUNT; id++) {
         if (!(set & FLAG_BIT(id))) continue;
         const Flag *flag = &flags[id];
+        bool optional = !(required & FLAG_BIT(id));
+        fputs(optional ? " [" : " ", stream);
         if (flag->letter)
-            fprintf(stream, " [-%c", flag->letter);
+            fprintf(stream, "-%c", flag->letter);
         else
-            fprintf(stream, " [--%s", flag->name);
+            fprintf(stream, "--%s", flag->name);
         if (flag->placeholder) fprintf(stream, " %s", flag->placeholder);
-        fputc(']', stream);
+        if (optional) fputc(']', stream);
     }
 }

@@ -9,8 +9,11 @@
 
 /* A command's own flags come first; every command takes those from FLAG_DEVICE on. */
 typedef enum {
+    FLAG_ARCH,
     FLAG_OUTPUT,
     FLAG_REPEAT,
+    FLAG_BATCH,
+    FLAG_SKIN,
     FLAG_DEVICE,
     FLAG_PRECISION,
     FLAG_THREADS,
@@ -31,9 +34,9 @@ typedef uint64_t FlagSet;
 typedef struct {
     const char *words[4]; /* The command, its operands and the first surplus one; then NULL. */
     FlagSet given;
-    const char *output; /* NULL without -o. */
-    size_t repeat[3];
-    const char *device;
+    const char *arch, *output, *device; /* NULL if not given. */
+    size_t repeat[3], batch;
+    double skin; /* Å. With 0, every call searches for neighbours. */
     gradyn_precision precision;
     int threads; /* 0: all cores. */
     bool exact, json, quiet, help, version;
@@ -42,13 +45,13 @@ typedef struct {
 /* `arguments` excludes the program's name. Flags may come anywhere before `--`. */
 bool options_parse(int count, char *const *arguments, Options *options, Failure *failure);
 
-/* Fails if a flag was given that is neither common nor in `own`. */
-bool options_check(const Options *options, FlagSet own, Failure *failure);
+/* Fails if a flag was given that is neither common nor in `own`, or one of `required` was not. */
+bool options_check(const Options *options, FlagSet own, FlagSet required, Failure *failure);
 
 /* Prints a line of help for each flag in the set. */
 void options_print_help(FILE *stream, FlagSet set);
-/* Prints " [-o FILE]" and the like for each flag in the set. */
-void options_print_synopsis(FILE *stream, FlagSet set);
+/* Prints " [-o FILE]" and the like for each flag in the set, with no brackets if it is required. */
+void options_print_synopsis(FILE *stream, FlagSet set, FlagSet required);
 
 const char *options_precision_name(gradyn_precision precision);
 
