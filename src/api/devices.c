@@ -5,7 +5,7 @@
 
 #include "base/arena.h"
 
-static const Device *const kinds[] = {&device_cpu};
+static const Device *const kinds[] = {&device_cpu, &device_cuda, &device_hip, &device_opencl};
 
 static const struct {
     const char *prefix, *digits, *kind;

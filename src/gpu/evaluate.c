@@ -1,0 +1,167 @@
+/* One evaluation on a GPU: the copies around a step, its repetition with more room, and its faults. */
+#include <string.h>
+
+#include "base/error.h"
+#include "gpu/gpu.h"
+
+/* Room only grows, and tiles only shrink by halves, so a step is repeated a few times at most. */
+enum { MOST_ATTEMPTS = 100 };
+
+/* An array by atom that goes in or comes out. The caller's may be NULL. */
+typedef struct {
+    const char *name;
+    void *theirs;
+    int ours;
+    size_t bytes;
+    bool out;
+} Transfer;
+
+enum { TRANSFERS = 5 };
+
+static void list_transfers(const Job *job, const gradyn_batch_result *result, Transfer transfers[TRANSFERS]) {
+    size_t atoms = job->batch.offsets[job->batch.systems];
+    transfers[0] =
+        (Transfer){"numbers", (void *)job->batch.numbers, OWN_NUMBERS, atoms * sizeof(int32_t), false};
+    transfers[1] = (Transfer){"positions", (void *)job->batch.positions, OWN_POSITIONS,
+                              atoms * 3 * sizeof(double), false};
+    transfers[2] = (Transfer){"energies", result->energies, OWN_ENERGIES, atoms * sizeof(double), true};
+    transfers[3] = (Transfer){"forces", result->forces, OWN_FORCES, atoms * 3 * sizeof(double), true};
+    transfers[4] = (Transfer){"virials", result->virials, OWN_VIRIALS, atoms * 9 * sizeof(double), true};
+}
+
+static gradyn_status check_device_arrays(const Queue *queue, const Job *job, const Transfer *transfers,
+                                         gradyn_error *error) {
+    gradyn_error cause;
+    for (const Transfer *transfer = transfers; transfer < transfers + TRANSFERS; transfer++)
+        if (transfer->theirs &&
+            queue->driver->check_memory(queue->gpu, transfer->theirs, transfer->bytes, &cause))
+            return fail(error, cause.status, "the array '%s': %s", transfer->name, cause.message);
+    return queue->driver->check_stream(queue->gpu, job->batch.stream, error);
+}
+
+static void move_arrays(Workspace *workspace, const Job *job, const Transfer *transfers, bool out) {
+    for (const Transfer *transfer = transfers; transfer < transfers + TRANSFERS; transfer++) {
+        if (!transfer->theirs || transfer->out != out) continue;
+        Memory ours = workspace->own[transfer->ours], theirs = {transfer->theirs, transfer->bytes};
+        if (job->batch.on_device)
+            queue_copy(&workspace->queue, out ? theirs : ours, out ? ours : theirs, transfer->bytes);
+        else if (out)
+            queue_download(&workspace->queue, transfer->theirs, ours, transfer->bytes);
+        else
+            queue_upload(&workspace->queue, ours, transfer->theirs, transfer->bytes);
+    }
+}
+
+static size_t system_of(const gradyn_batch *batch, size_t atom) {
+    size_t system = 0;
+    while (batch->offsets[system + 1] <= atom) system++;
+    return system;
+}
+
+/* The numbers may exist only on the device, so they come back for the message. */
+static void report_unknown_element(Workspace *workspace, const gradyn_batch *batch, size_t atom,
+                                   size_t *failed_system) {
+    Queue *queue = &workspace->queue;
+    size_t first = batch->offsets[ *failed_system = system_of(batch, atom)];
+    Block numbers = {0};
+    if (block_reserve(&numbers, atom + 1, sizeof(int32_t), &workspace->tally, &queue->error)) return;
+    int32_t *own = (int32_t *)numbers.data + first;
+    queue_download(queue, numbers.data, workspace->own[OWN_NUMBERS], (atom + 1) * sizeof(int32_t));
+    if (!queue_wait(queue))
+        device_find_species(workspace->loaded->plan, own, atom + 1 - first, own, &queue->error);
+    block_free(&numbers, &workspace->tally);
+}
+
+/* Returns true if it must be repeated. */
+static bool attempt(Workspace *workspace, const Job *job, const Transfer *transfers, size_t *failed_system) {
+    Queue *queue = &workspace->queue;
+    const gradyn_batch *batch = &job->batch;
+    if (!job->list) search_begin(workspace->search, batch, failed_system);
+    gpu_lay_out(workspace, batch->offsets[batch->systems], batch->systems, !job->list);
+    move_arrays(workspace, job, transfers, false);
+    gpu_step(workspace);
+    if (!job->list && !queue->error.status) search_fetch(workspace->search);
+    queue_download(queue, workspace->report, workspace->own[OWN_REPORT], sizeof workspace->report);
+    queue_download(queue, workspace->totals.data, workspace->own[OWN_TOTALS],
+                   batch->systems * GPU_SYSTEM_TOTALS * sizeof(double));
+    move_arrays(workspace, job, transfers, true);
+    if (queue_wait(queue)) return false;
+
+    size_t unknown = (size_t)workspace->report[REPORT_UNKNOWN_ATOM],
+           not_finite = (size_t)workspace->report[REPORT_NOT_FINITE_ATOM];
+    if (!job->list && search_finish(workspace->search, batch, workspace->own[OWN_POSITIONS], failed_system))
+        return true;
+    if (!queue->error.status && unknown != INT32_MAX)
+        report_unknown_element(workspace, batch, unknown, failed_system);
+    if (queue->error.status) return false;
+    if (gpu_learn(workspace)) return true;
+    if (not_finite != INT32_MAX) {
+        *failed_system = system_of(batch, not_finite);
+        device_not_finite(workspace->loaded->plan, not_finite - batch->offsets[*failed_system],
+                          &queue->error);
+    }
+    return false;
+}
+
+static void run(Workspace *workspace, const Job *job, const Transfer *transfers, size_t *failed_system) {
+    Queue *queue = &workspace->queue;
+    Pairs pairs;
+    if (job->list) {
+        if (neighbors_adopt(workspace->neighbors, job->list, &pairs, &queue->error)) return;
+        search_adopt(workspace->search, &pairs);
+    }
+    for (int attempts = 1; attempt(workspace, job, transfers, failed_system) && !queue->error.status;
+         attempts++)
+        if (attempts == MOST_ATTEMPTS)
+            fail(&queue->error, GRADYN_INTERNAL_ERROR, "the step's sizes do not settle");
+}
+
+/* With no atoms nothing is launched, but the arguments are checked as they would be otherwise. */
+static gradyn_status check_empty(const Workspace *workspace, const Job *job, size_t *failed_system,
+                                 gradyn_error *error) {
+    Pairs pairs;
+    if (job->list) return neighbors_adopt(workspace->neighbors, job->list, &pairs, error);
+    for (size_t system = 0; system < job->batch.systems; system++) {
+        gradyn_structure structure = device_system(&job->batch, system);
+        gradyn_status status = neighbors_find(workspace->neighbors, &structure, &pairs, error);
+        if (!status) continue;
+        *failed_system = system;
+        return status;
+    }
+    return GRADYN_OK;
+}
+
+gradyn_status gpu_evaluate(Workspace *workspace, const Job *job, gradyn_batch_result *result,
+                           gradyn_error *error) {
+    Queue *queue = &workspace->queue;
+    size_t systems = job->batch.systems;
+    if (!systems) return GRADYN_OK;
+    gradyn_status status = block_reserve(&workspace->totals, systems, GPU_SYSTEM_TOTALS * sizeof(double),
+                                         &workspace->tally, error);
+    if (status) return status;
+    const double *totals = memset(workspace->totals.data, 0, systems * GPU_SYSTEM_TOTALS * sizeof(double));
+    if (!job->batch.offsets[systems]) {
+        if ((status = check_empty(workspace, job, &result->failed_system, error))) return status;
+    } else {
+        Transfer transfers[TRANSFERS];
+        list_transfers(job, result, transfers);
+        if (job->batch.on_device && (status = check_device_arrays(queue, job, transfers, error)))
+            return status;
+        queue->stream = job->batch.on_device ? job->batch.stream : workspace->own_stream;
+        run(workspace, job, transfers, &result->failed_system);
+        queue->stream = workspace->own_stream;
+    }
+    if (queue->error.status) {
+        /* The evaluator stays usable, but takes nothing on the device for granted. */
+        status = fail(error, queue->error.status, "%s", queue->error.message);
+        queue->error.status = GRADYN_OK;
+        workspace->sizes = (Sizes){0};
+        return status;
+    }
+    for (size_t system = 0; system < systems; system++, totals += GPU_SYSTEM_TOTALS) {
+        memcpy(result->virial + 9 * system, totals, 9 * sizeof *totals);
+        result->energy[system] = totals[9];
+        result->pairs[system] = (size_t)totals[10];
+    }
+    return GRADYN_OK;
+}
