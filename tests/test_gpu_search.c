@@ -1,4 +1,4 @@
-/* Tests the GPU's neighbour search against the host's, on the first OpenCL device. */
+/* Tests the GPU's neighbour search against the host's, on OpenCL or on $GRADYN_TEST_DEVICE's GPU. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/failing_allocator.h"
@@ -389,9 +390,45 @@ static void test_failing_allocations(void **state) {
     }
 }
 
+static size_t allocations_left;
+
+static gradyn_status allocate_or_fail(Gpu *gpu, size_t bytes, void **memory, gradyn_error *error) {
+    if (allocations_left--) return device.driver->allocate(gpu, bytes, memory, error);
+    return error->status = GRADYN_NO_MEMORY;
+}
+
+/* The failure strikes a step that outgrows an earlier one, to which the search then returns. */
+static void test_exhausted_device(void **state) {
+    (void)state;
+    Driver driver = *device.driver;
+    driver.allocate = allocate_or_fail;
+    add_cube(10, 7, 1);
+    add_cube(100, 9, 1);
+    gradyn_status status = GRADYN_NO_MEMORY;
+    for (size_t index = 0; status == GRADYN_NO_MEMORY; index++) {
+        Searcher searcher;
+        searcher_open(&searcher, &(SearchDevice){&driver, device.gpu, device.module}, CUTOFF, 1);
+        allocations_left = SIZE_MAX;
+        batch.systems = 1;
+        expect_match(&searcher);
+        allocations_left = index;
+        batch.systems = 2;
+        status = searcher_step(&searcher, &batch);
+        allocations_left = SIZE_MAX;
+        batch.systems = 1 + index % 2;
+        expect_match(&searcher);
+        searcher_close(&searcher);
+    }
+    assert_int_equal(status, GRADYN_OK);
+}
+
 static int open_device(void **state) {
     (void)state;
-    search_device_open(&device, &driver_opencl);
+    const Driver *driver = &driver_opencl, *const others[] = {&driver_cuda};
+    const char *name = getenv("GRADYN_TEST_DEVICE");
+    for (size_t other = 0; name && other < sizeof others / sizeof others[0]; other++)
+        if (strcmp(name, others[other]->name) == 0) driver = others[other];
+    search_device_open(&device, driver);
     return 0;
 }
 
@@ -422,6 +459,7 @@ int main(void) {
         TEST(test_faulty_cells),
         TEST(test_adopt),
         TEST(test_failing_allocations),
+        TEST(test_exhausted_device),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);
 }
