@@ -1,0 +1,76 @@
+/* Compiling a row program as a model, and comparing it with the interpreter. */
+#include "api/model.h"
+#include "diff/diff.h"
+
+#include "support/compiled_program.h"
+
+#include <stdlib.h>
+
+Compiled compiled_create(Bench *bench, Value energies, Build build) {
+    const Device *device = build.device;
+    gradyn_error error;
+    DeviceFacts facts;
+    if (device->probe(device, 0, &facts, &error)) fail_msg("%s", error.message);
+    Settings settings = {.device = device,
+                         .arch = facts.arch,
+                         .target = compile_target(device, build.precision),
+                         .exact = build.exact || build.precision == GRADYN_FLOAT64,
+                         .dump = getenv("GRADYN_DUMP")};
+    if (build.vector_bytes) {
+        settings.target.lanes = build.vector_bytes / settings.target.real_size;
+        settings.target.registers = 16;
+    }
+    Imported imported = {.potential = bench->potential,
+                         .energies = energies,
+                         .cutoff = ROW_CUTOFF,
+                         .element_count = ROW_ELEMENTS};
+    memcpy(imported.elements, row_elements, sizeof row_elements);
+    Compiled compiled = {0};
+    gradyn_evaluator_options options = {.struct_size = sizeof options, .threads = 2};
+    if (model_from_plan(device, 0, compile_potential(&settings, &imported), &compiled.model, &error) ||
+        gradyn_evaluator_create(compiled.model, &options, &compiled.evaluator, &error))
+        fail_msg("seed %llu: %s", (unsigned long long)bench->seed, error.message);
+    return compiled;
+}
+
+void compiled_free(Compiled compiled) {
+    gradyn_evaluator_free(compiled.evaluator);
+    gradyn_model_free(compiled.model);
+}
+
+Outcome compiled_evaluate(Bench *bench, Compiled compiled, const Rows *rows, const char *subject) {
+    Outcome outcome = {
+        NEW(bench->arena, double, rows->atoms), NEW(bench->arena, double, 3 * rows->atoms), {0}};
+    gradyn_pair_list list = {sizeof list,   rows->atoms,     rows->numbers, rows->pairs,
+                             rows->centers, rows->neighbors, rows->vectors, 0};
+    gradyn_result result = {
+        .struct_size = sizeof result, .energies = outcome.energies, .forces = outcome.forces};
+    gradyn_error error;
+    if (gradyn_evaluate_pairs(compiled.evaluator, &list, &result, &error))
+        fail_msg("%s: %s", subject, error.message);
+    assert_int_equal(result.pairs, rows->pairs);
+    memcpy(outcome.virial, result.virial, sizeof outcome.virial);
+    return outcome;
+}
+
+Outcome outcome_interpret(Bench *bench, Value energies, const Rows *rows) {
+    Value results[4] = {energies};
+    diff_gradient(bench->graph, energies, bench->potential.vector, results + 1, 3);
+    Binding binding = rows_binding(rows);
+    double **values = ir_interpret(bench->graph, bench->arena, &binding, results, COUNT_OF(results));
+    Outcome outcome = {
+        NEW(bench->arena, double, rows->atoms), NEW(bench->arena, double, 3 * rows->atoms), {0}};
+    for (size_t atom = 0; atom < rows->atoms; atom++)
+        outcome.energies[atom] = values[0][ir_node(bench->graph, energies)->domain ? atom : 0];
+    for (size_t pair = 0; pair < rows->pairs; pair++)
+        for (size_t b = 0; b < 3; b++) {
+            double slope = values[1 + b][ir_node(bench->graph, results[1 + b])->domain ? pair : 0];
+            outcome.forces[3 * (size_t)rows->centers[pair] + b] += slope;
+            outcome.forces[3 * (size_t)rows->neighbors[pair] + b] -= slope;
+            for (size_t a = 0; a < 3; a++) {
+                outcome.virial[3 * a + b] -= rows->vectors[3 * pair + a] * slope / 2;
+                outcome.virial[3 * b + a] -= rows->vectors[3 * pair + a] * slope / 2;
+            }
+        }
+    return outcome;
+}

@@ -1,0 +1,35 @@
+/* Compiling a row program as a model, and comparing it with the interpreter. */
+#ifndef SUPPORT_COMPILED_PROGRAM_H
+#define SUPPORT_COMPILED_PROGRAM_H
+
+#include "compile/compile.h"
+
+#include "support/row_program.h"
+
+typedef struct {
+    const Device *device;
+    gradyn_precision precision;
+    bool exact;
+    uint32_t vector_bytes; /* For the CPU: 0 for this processor's, else that size with 16 registers. */
+} Build;
+
+typedef struct {
+    gradyn_model *model;
+    gradyn_evaluator *evaluator;
+} Compiled;
+
+/* With $GRADYN_DUMP, the passes are written there. */
+Compiled compiled_create(Bench *bench, Value energies, Build build);
+void compiled_free(Compiled compiled);
+
+typedef struct {
+    double *energies, *forces;
+    double virial[9];
+} Outcome;
+
+/* Fails the test, naming `subject`, on an error. */
+Outcome compiled_evaluate(Bench *bench, Compiled compiled, const Rows *rows, const char *subject);
+/* The same by the interpreter, from the program as it is. */
+Outcome outcome_interpret(Bench *bench, Value energies, const Rows *rows);
+
+#endif

@@ -1,0 +1,37 @@
+/* Seeded random potentials, whose values stay of order one. */
+#ifndef SUPPORT_RANDOM_PROGRAM_H
+#define SUPPORT_RANDOM_PROGRAM_H
+
+#include "support/row_program.h"
+
+/* Structures that chance alone would seldom build. Each is added among the random operations. */
+typedef enum {
+    MOTIF_LAYERS,         /* Message passing, with filters that depend on the distance alone. */
+    MOTIF_PAIR_STREAM,    /* Dense layers on pairs that build on those of earlier phases. */
+    MOTIF_PICKED,         /* Products picked by the centre's, the neighbour's and the atom's element. */
+    MOTIF_POLYNOMIAL,     /* Every permutation of a cubic's monomials, with weights by element. */
+    MOTIF_MANY_LANE_SUMS, /* More reductions of lanes in one kernel than a vector holds. */
+    MOTIF_MANY_SUMS,      /* More sums into the centre than the registers hold. */
+    MOTIF_CROSSINGS,      /* Sums and maxima, wide and scalar, through every index. */
+    MOTIF_EVERY_FUNCTION, /* Every elementwise operation. */
+    MOTIF_LONG_WIDE,      /* A wide loop that must be cut into pieces. */
+    MOTIF_LONG_SCALAR,    /* The same for a scalar loop. */
+    MOTIF_COUNT
+} Motif;
+
+typedef struct {
+    uint32_t steps;     /* Random operations. */
+    uint32_t motifs;    /* A bit for each. */
+    uint32_t widths[2]; /* Used beside 1. */
+} Recipe;
+
+/* It has no long loops, which are slow to compile. */
+Recipe random_recipe(Bench *bench);
+/* Returns the energies. */
+Value random_program(Bench *bench, Recipe recipe);
+
+/* How near the program comes, on these rows, to a jump in its value or slope that it does not sit on. Another
+ * rounding may fall on the other side of one that is very near. */
+double random_margin(Bench *bench, Value energies, const Rows *rows);
+
+#endif
