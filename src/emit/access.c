@@ -79,7 +79,8 @@ const char *access_index(Printer *printer, Value index) {
 }
 
 Place access_place_of(const Schedule *schedule, Value value) {
-    if (ir_node(schedule->graph, value)->op != OP_INPUT) return schedule->storage[value.id].place;
+    if (ir_node(schedule->graph, value)->op != OP_INPUT)
+        return schedule->storage[schedule_holder(schedule, value).id].place;
     const Input *input = ir_input_of(schedule->graph, value);
     return (Place){input->array, input->stride, input->column, 1};
 }

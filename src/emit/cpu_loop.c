@@ -255,7 +255,7 @@ static const char *print_sorted_results(const Loop *loop) {
     for (size_t root = 0; root < loop->kernel->roots.count; root++)
         if (is_sorted_root(loop, root))
             text_add(&text, "store(%s, %s);\n", access_root(printer, loop->kernel->roots.items[root]),
-                     printer->accumulators[root]);
+                     printer_scaled(printer, loop->kernel->roots.items[root], printer->accumulators[root]));
     return text_format(printer->arena, "%s%s", access_take(printer, &printer->per_row), text.bytes);
 }
 

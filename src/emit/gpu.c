@@ -60,7 +60,7 @@ static PlanLaunch add_product(const Emitter *emitter, const Schedule *schedule, 
                               Words *words) {
     bool picked = ir_linear_of(schedule->graph, kernel->roots.items[0].value).key.id;
     uint32_t members = (uint32_t)(kernel->roots.count / kernel->siblings);
-    PlanLaunch launch = {.kind = picked ? LAUNCH_PICKED_PRODUCT : LAUNCH_PRODUCT,
+    PlanLaunch launch = {.is_product = true,
                          .module = MODULE_STEP,
                          .word = (uint32_t)words->count,
                          .domain = kernel->domain,
@@ -79,7 +79,7 @@ Emitted emit_gpu(const Programs *programs) {
     text_add(&emitted.sources.items[MODULE_SEARCH], "%s%s", embedded_gpu_dialects, embedded_gpu_search);
     text_add(&emitted.sources.items[MODULE_STEP], "%s%s%s", common, embedded_gpu_step, embedded_gpu_product);
     Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
-    for (size_t program = 0; program < programs->count; program++) {
+    for (size_t program = 0, leader = 0; program < programs->count; program++) {
         const Schedule *schedule = programs->schedules[program];
         for (uint32_t number = 0; number < schedule->kernels.count; number++) {
             PlanLaunch launch;
@@ -92,7 +92,10 @@ Emitted emit_gpu(const Programs *programs) {
                                   &printer, text_format(scratch, "kernel_%zu", emitted.launches.count));
                 launch.module = (uint32_t)emitted.sources.count - 1;
             }
+            const Kernel *kernel = &schedule->kernels.items[number];
+            if (!number || kernel->wave != kernel[-1].wave) leader = emitted.launches.count;
             PUSH(arena, emitted.launches, launch);
+            emitted.launches.items[leader].products += launch.is_product;
             arena_clear(scratch);
         }
         emitter.first_buffer += (uint32_t)schedule->buffers.count;

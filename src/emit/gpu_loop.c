@@ -60,8 +60,9 @@ static void print_results(const Loop *loop, Text *text, size_t first, size_t cou
         maxima |= (uint32_t)root_is_maximum(graph, root) << i;
         text_add(text, "SCRATCH(team, %zu)[sub] = a%u;\n", i, sums[i]);
         if (loop->sorted && loop->wide)
-            text_add(&stores, "if (team == %zu %% TEAMS) store(%s, ACROSS_TEAMS(%zu, %u));\n", i,
-                     access_root(printer, root), i, maxima >> i);
+            text_add(&stores, "if (team == %zu %% TEAMS) store(%s, %s);\n", i, access_root(printer, root),
+                     printer_scaled(printer, root,
+                                    text_format(printer->arena, "ACROSS_TEAMS(%zu, %u)", i, maxima >> i)));
         else
             text_add(&stores, "if (sub == %zu) *(%s) = total;\n", i, access_root(printer, root));
     }
@@ -123,7 +124,7 @@ PlanLaunch emit_gpu_loop(Text *text, Printer *printer, const char *name) {
     printer->shape = &shape;
     printer->walks_parents = loop.sorted;
     printer_instructions(printer, &body, 0, printer->order.instructions.count);
-    PlanLaunch launch = {.kind = LAUNCH_LOOP, .copies = 1};
+    PlanLaunch launch = {.copies = 1};
     launch.domain =
         loop.sorted ? ir_node(graph, graph->domains[kernel->domain].parent)->target : kernel->domain;
     launch.threads =

@@ -84,3 +84,8 @@ void printer_instructions(Printer *printer, Text *text, size_t first, size_t end
         }
     }
 }
+
+const char *printer_scaled(const Printer *printer, Root root, const char *sum) {
+    double factor = printer->schedule->storage[root.value.id].factor;
+    return factor == 1 ? sum : text_format(printer->arena, "(real)%s * %s", numbers_write(factor).text, sum);
+}

@@ -64,6 +64,9 @@ Printer printer_create(const Emitter *emitter, const Schedule *schedule, Arena *
 /* Prints instructions from `first` up to `end`. */
 void printer_instructions(Printer *printer, Text *text, size_t first, size_t end);
 
+/* A root's finished sum, times the factor that it is stored with. */
+const char *printer_scaled(const Printer *printer, Root root, const char *sum);
+
 /* access.c: each adds the declarations that its expression needs */
 
 /* Returns the text so far and starts afresh, for another scope. */

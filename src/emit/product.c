@@ -5,11 +5,24 @@ static void add_words(Arena *arena, Words *words, const size_t *numbers, size_t 
     for (size_t i = 0; i < count; i++) PUSH(arena, *words, (int32_t)numbers[i]);
 }
 
-static void add_operand(const Emitter *emitter, const Schedule *schedule, Value value, Words *words) {
+static void add_operand(const Emitter *emitter, const Schedule *schedule, Value value, size_t detail,
+                        Words *words) {
     Place place = access_place_of(schedule, value);
-    size_t operand[] = {access_buffer_number(emitter, place.buffer), place.stride, place.column,
-                        ir_width(schedule->graph, value)};
+    size_t operand[] = {access_buffer_number(emitter, place.buffer), place.stride, place.column, detail};
     add_words(emitter->constants->arena, words, operand, COUNT_OF(operand));
+}
+
+/* Stores the factor of each column of the member whose first root is given, and returns their offset. */
+static size_t add_factors(Constants *constants, const Schedule *schedule, const Kernel *kernel, size_t root) {
+    double *factors = NEW(constants->arena, double, kernel->width), *next = factors;
+    for (size_t i = root; i < root + kernel->siblings; i++) {
+        Value value = kernel->roots.items[i].value;
+        for (uint32_t lane = 0; lane < ir_width(schedule->graph, value); lane++)
+            *next++ = schedule->storage[value.id].factor;
+    }
+    ConstantPlace place = {constants_reserve(constants, target_pad(&schedule->target, kernel->width)), 0, 1};
+    constants_write(constants, place, 0, factors, kernel->width);
+    return place.offset;
 }
 
 /* How many index arrays lead from a row to its key, and which. */
@@ -40,7 +53,9 @@ void emit_product(const Emitter *emitter, const Schedule *schedule, const Kernel
     add_keys(emitter->constants->arena, graph, first.key, words);
     for (size_t root = 0; root < kernel->roots.count; root += kernel->siblings) {
         Linear linear = ir_linear_of(graph, kernel->roots.items[root].value);
-        for (size_t i = 0; i < linear.count; i++) add_operand(emitter, schedule, linear.inputs[i], words);
-        add_operand(emitter, schedule, kernel->roots.items[root].value, words);
+        for (size_t i = 0; i < linear.count; i++)
+            add_operand(emitter, schedule, linear.inputs[i], ir_width(graph, linear.inputs[i]), words);
+        add_operand(emitter, schedule, kernel->roots.items[root].value,
+                    add_factors(emitter->constants, schedule, kernel, root) / EMIT_WEIGHT_UNIT, words);
     }
 }

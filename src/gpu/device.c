@@ -48,9 +48,7 @@ static void find_functions(Workspace *workspace) {
     for (size_t i = 0; i < kernel_count(loaded->plan); i++, launch++) {
         char loop[32];
         snprintf(loop, sizeof loop, "kernel_%zu", i);
-        const char *name = launch->kind == LAUNCH_LOOP      ? loop
-                           : launch->kind == LAUNCH_PRODUCT ? "multiply"
-                                                            : "multiply_picked";
+        const char *name = launch->is_product ? "multiply" : loop;
         workspace->kernels[i] = queue_find(&workspace->queue, loaded->modules[launch->module], name);
     }
 }

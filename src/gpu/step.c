@@ -19,13 +19,15 @@ static void launch_kernel(Workspace *workspace, size_t tile, uint32_t number, ui
                                        [DOMAIN_PAIRS] = sizes->tile_pair_room,
                                        [DOMAIN_SYSTEMS] = tile ? 0 : sizes->systems,
                                        [DOMAIN_SAMPLES] = sizes->exact_room};
-    QUEUE_LAUNCH(&workspace->queue, workspace->kernels[number],
-                 queue_groups(rows[launch->domain] * launch->threads) * launch->copies,
-                 own(workspace, OWN_HEAP), kept(workspace, KEPT_CONSTANTS), own(workspace, OWN_FRAMES),
-                 own(workspace, OWN_SPECIES), by_memory(pairs->centers), by_memory(pairs->offsets),
-                 by_memory(pairs->neighbors), by_memory(pairs->systems), own(workspace, OWN_SPLINE_ROWS),
-                 kept(workspace, KEPT_WORDS), by_size(tile * gpu_frame_words(workspace)),
-                 by_size(launch->kind == LAUNCH_LOOP ? exact_buffer : launch->word));
+    size_t groups = 0;
+    for (uint32_t i = 0; i < (launch->is_product ? launch->products : 1); i++)
+        groups += queue_groups(rows[launch[i].domain] * launch[i].threads) * launch[i].copies;
+    QUEUE_LAUNCH(&workspace->queue, workspace->kernels[number], groups, own(workspace, OWN_HEAP),
+                 kept(workspace, KEPT_CONSTANTS), own(workspace, OWN_FRAMES), own(workspace, OWN_SPECIES),
+                 by_memory(pairs->centers), by_memory(pairs->offsets), by_memory(pairs->neighbors),
+                 by_memory(pairs->systems), own(workspace, OWN_SPLINE_ROWS), kept(workspace, KEPT_WORDS),
+                 by_size(tile * gpu_frame_words(workspace)), by_size(launch->word),
+                 by_size(launch->is_product ? launch->products : exact_buffer));
 }
 
 static void launch_exact(Workspace *workspace, size_t tile, const PlanStep *step) {

@@ -16,12 +16,12 @@ enum { MODULE_SEARCH, MODULE_STEP, MODULE_FIRST_LOOPS };
 /* What a step tells the host. */
 enum { REPORT_UNKNOWN_ATOM, REPORT_NOT_FINITE_ATOM, REPORT_TILE_PAIRS, REPORT_EXACT_PAIRS, REPORT_WORDS };
 
-typedef enum { LAUNCH_LOOP, LAUNCH_PRODUCT, LAUNCH_PICKED_PRODUCT } LaunchKind;
-
-/* A kernel needs `threads` for each row of its domain, rounded up to groups, `copies` times over. A loop is
- * the function kernel_N of its module; a product's description begins at `word` of SECTION_WORDS. */
+/* A kernel needs `threads` for each row of its domain, rounded up to groups, `copies` times over.
+ *
+ * A loop is the function kernel_N of its module. Products are described in SECTION_WORDS, from `word` on. The
+ * first of a wave is launched with the groups of all `products` in it, and the others have `products` 0. */
 typedef struct {
-    uint32_t kind, module, word;
+    uint32_t is_product, module, word, products;
     uint32_t domain, threads, copies;
 } PlanLaunch;
 

@@ -1,7 +1,7 @@
 /* Giving stored values their places, listing the steps, and letting buffers share memory by lifetime. */
 #include "schedule/schedule.h"
 
-/* In kernels for the scope of a tile; in phases for that of the system, since tiles do not keep in step. */
+/* In waves for the scope of a tile; in phases for that of the system, since tiles do not keep in step. */
 typedef struct {
     uint32_t first, last;
 } Lifetime;
@@ -13,31 +13,39 @@ typedef struct {
     LIST(PlanStep) merges;    /* Of this phase. They come last, as they wait for earlier tiles. */
 } Allocator;
 
+static void note_read(const Allocator *allocator, Value value, uint32_t number) {
+    allocator->last_read[schedule_holder(allocator->schedule, value).id] = number;
+}
+
 static void note_reads(const Allocator *allocator, uint32_t number) {
     const Schedule *schedule = allocator->schedule;
     const Kernel *kernel = &schedule->kernels.items[number];
     for (size_t i = 0; i < kernel->roots.count; i++) {
         const Root *root = &kernel->roots.items[i];
         const Node *node = ir_node(schedule->graph, root->value);
-        if (!root->output) allocator->last_read[root->value.id] = number;
+        if (!root->output) note_read(allocator, root->value, number);
         for (uint32_t j = 0; kernel->siblings && j < node->arity; j++)
-            allocator->last_read[node->args[j].id] = number;
+            note_read(allocator, node->args[j], number);
     }
     for (size_t i = 0; i < kernel->body.count; i++) {
         Value value = kernel->body.items[i];
         const Node *node = ir_node(schedule->graph, value);
-        if (schedule_loads(schedule, number, value)) {
-            allocator->last_read[value.id] = number;
-        } else if (node->op == OP_GATHER) {
-            allocator->last_read[node->args[0].id] = number;
-        }
+        if (schedule_loads(schedule, number, value))
+            note_read(allocator, value, number);
+        else if (node->op == OP_GATHER)
+            note_read(allocator, node->args[0], number);
     }
 }
 
+/* `lifetime` is given in kernels. */
 static uint32_t add_buffer(Allocator *allocator, PlanBuffer buffer, Lifetime lifetime) {
     Schedule *schedule = allocator->schedule;
     PUSH(schedule->arena, schedule->buffers, buffer);
-    PUSH(schedule->arena, allocator->lifetimes, lifetime);
+    const Kernel *first = &schedule->kernels.items[lifetime.first],
+                 *last = &schedule->kernels.items[lifetime.last];
+    PUSH(schedule->arena, allocator->lifetimes,
+         buffer.scope == SCOPE_TILE ? (Lifetime){first->wave, last->wave}
+                                    : (Lifetime){first->phase, last->phase});
     return (uint32_t)(ARRAY_COUNT + schedule->buffers.count - 1);
 }
 
@@ -104,9 +112,8 @@ static void place_class(Allocator *allocator, uint32_t number, Class class, cons
     for (size_t i = 0; i < count; i++)
         if (allocator->last_read[kernel->roots.items[members[i]].value.id] > last)
             last = allocator->last_read[kernel->roots.items[members[i]].value.id];
-    uint32_t buffer = add_buffer(allocator, (PlanBuffer){class.scope, class.domain, stride, 0},
-                                 class.scope == SCOPE_TILE ? (Lifetime){number, last}
-                                                           : (Lifetime){kernel->phase, class.last_phase});
+    uint32_t buffer =
+        add_buffer(allocator, (PlanBuffer){class.scope, class.domain, stride, 0}, (Lifetime){number, last});
     uint32_t slots = 0, maximum = class.op == OP_SEGMENT_MAX;
     const Input *index = class.index ? ir_input_of(schedule->graph, (Value){class.index}) : NULL;
     if (index && index->role == ROLE_GENERAL) {

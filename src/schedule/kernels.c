@@ -51,6 +51,17 @@ static void choose_stored(Schedule *schedule, Value value) {
     }
 }
 
+static void choose_holder(Schedule *schedule, Value value, const uint32_t *uses) {
+    const Node *node = ir_node(schedule->graph, value);
+    schedule->storage[value.id].factor = 1;
+    if (node->op != OP_COMBINE || node->arity != 1 || uses[node->args[0].id] != 1) return;
+    const Node *arg = ir_node(schedule->graph, node->args[0]);
+    bool summed = arg->op == OP_SEGMENT_SUM && arg->width > 1 && !ir_is_general(schedule->graph, arg);
+    if (arg->op != OP_LINEAR && !summed) return;
+    schedule->storage[value.id].holder = node->args[0];
+    schedule->storage[node->args[0].id].factor = node->coefficients[0];
+}
+
 static void add_task(Scheduler *scheduler, Root root, uint32_t domain, uint32_t width) {
     const Graph *graph = scheduler->schedule->graph;
     Priority priority = !root.output && ir_node(graph, root.value)->op == OP_LINEAR ? PRODUCTS
@@ -62,6 +73,7 @@ static void add_task(Scheduler *scheduler, Root root, uint32_t domain, uint32_t 
 
 /* Whether a loop of this width could use the value now. It may be stored by that same loop. */
 static bool is_usable(const Scheduler *scheduler, Value value, uint32_t width) {
+    value = schedule_holder(scheduler->schedule, value);
     const Storage *storage = &scheduler->schedule->storage[value.id];
     const Node *node = ir_node(scheduler->schedule->graph, value);
     if (!storage->stored) return scheduler->ready[value.id];
@@ -88,6 +100,7 @@ static bool is_due(const Scheduler *scheduler, const Task *task, Priority priori
 }
 
 bool schedule_loads(const Schedule *schedule, uint32_t number, Value value) {
+    value = schedule_holder(schedule, value);
     const Storage *storage = &schedule->storage[value.id];
     if (!storage->stored || storage->kernel >= number) return false;
     /* A wide value of pairs from an earlier phase is cheaper to compute again than to keep for all pairs. */
@@ -115,6 +128,7 @@ static void add_kernel(Scheduler *scheduler, Kernel draft) {
     uint32_t number = (uint32_t)schedule->kernels.count;
     PUSH(schedule->arena, schedule->kernels, draft);
     Kernel *kernel = &schedule->kernels.items[number];
+    kernel->wave = draft.wave ? draft.wave : number + 1;
     scheduler->walks++;
     for (size_t i = 0; i < kernel->roots.count; i++) {
         if (!kernel->roots.items[i].output)
@@ -206,7 +220,12 @@ static void add_products(Scheduler *scheduler, Task *const *tasks, size_t count)
         for (size_t i = first; i < end; i++)
             PUSH(arena, products.items[product].roots, (Root){all[i].value, NULL});
     }
-    for (size_t i = 0; i < products.count; i++) add_kernel(scheduler, products.items[i]);
+    /* A GPU runs them in one launch, as each alone would leave most of it idle on a small system. */
+    uint32_t wave = scheduler->schedule->target.gpu ? (uint32_t)scheduler->schedule->kernels.count + 1 : 0;
+    for (size_t i = 0; i < products.count; i++) {
+        products.items[i].wave = wave;
+        add_kernel(scheduler, products.items[i]);
+    }
 }
 
 /* Schedules all due tasks of the first priority that has any, and returns how many. */
@@ -237,13 +256,14 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count) {
         if (!uses[id]) continue;
         PUSH(arena, scheduler.live, (Value){id});
         choose_stored(schedule, (Value){id});
+        choose_holder(schedule, (Value){id}, uses);
         if (graph->nodes.items[id]->phase >= schedule->phases)
             schedule->phases = graph->nodes.items[id]->phase + 1;
     }
     for (uint32_t id = 1; id < nodes; id++) {
         const Node *node = graph->nodes.items[id];
         schedule->storage[id].kernel = PENDING;
-        if (schedule->storage[id].stored)
+        if (schedule->storage[id].stored && !schedule->storage[id].holder.id)
             add_task(&scheduler, (Root){{id}, NULL}, loop_domain(graph, node), loop_width(graph, node));
     }
     for (size_t i = 0; i < count; i++)

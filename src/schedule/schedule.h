@@ -54,6 +54,7 @@ static inline bool root_is_maximum(const Graph *graph, Root root) {
 /* One loop over the rows of a domain and the lanes of one width, or one matrix product. */
 typedef struct {
     uint32_t phase, domain, width;
+    uint32_t wave; /* Kernels of one wave run together, so they share no memory. Waves ascend. */
     LIST(Root) roots;
     /* For a product, whose roots are [member][sibling]. Siblings have the same inputs and lie side by side;
      * members have the same matrices. 0 for a loop. */
@@ -64,6 +65,10 @@ typedef struct {
 typedef struct {
     bool stored;
     uint32_t kernel; /* The one that stores it. */
+    /* A multiple of a product or a sum that nothing else uses is scaled as that is stored: the multiple has
+     * a `holder`, and the holder a `factor` other than 1. */
+    Value holder;
+    double factor;
     Place place;
     Place slots; /* For a reduction through a general index: where a tile gathers its share. */
 } Storage;
@@ -95,6 +100,11 @@ typedef struct {
 
 Schedule *schedule_program(Arena *arena, const Graph *graph, Target target, const Output *outputs,
                            size_t count);
+
+/* The value in whose storage this one is found. */
+static inline Value schedule_holder(const Schedule *schedule, Value value) {
+    return schedule->storage[value.id].holder.id ? schedule->storage[value.id].holder : value;
+}
 
 /* Whether kernel `number` reads the value from its buffer rather than computing it. */
 bool schedule_loads(const Schedule *schedule, uint32_t number, Value value);

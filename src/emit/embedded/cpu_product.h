@@ -4,7 +4,8 @@
  * output, share them. */
 
 typedef struct {
-    int buffer, stride, column, width;
+    int buffer, stride, column;
+    int detail; /* An input's width. For the output, where its columns' factors are, as for the weights. */
 } Operand;
 
 typedef struct {
@@ -26,7 +27,7 @@ INLINE real *address(void *const *buffers, const Operand *operand, long row) {
     return (real *)buffers[operand->buffer] + row * operand->stride + operand->column;
 }
 
-INLINE void block(void *const *buffers, const Rows *rows, int inputs, const real *weights, int column,
+INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real *weights, int column,
                   const int height, const int vectors) {
     vec sums[MOST_ROWS][PANEL];
 #pragma GCC unroll 32
@@ -34,8 +35,10 @@ INLINE void block(void *const *buffers, const Rows *rows, int inputs, const real
     for (int input = 0; input < inputs; input++) {
         const real *from[MOST_ROWS];
 #pragma GCC unroll 8
-        for (int i = 0; i < height; i++) from[i] = address(buffers, rows->operands[i] + input, rows->rows[i]);
-        for (long k = 0, width = rows->operands[0][input].width; k < width; k++, weights += vectors * LANES) {
+        for (int i = 0; i < height; i++)
+            from[i] = address(launch->buffers, rows->operands[i] + input, rows->rows[i]);
+        for (long k = 0, width = rows->operands[0][input].detail; k < width;
+             k++, weights += vectors * LANES) {
             vec row[PANEL];
 #pragma GCC unroll 4
             for (int j = 0; j < vectors; j++) row[j] = load(weights + j * LANES);
@@ -46,9 +49,11 @@ INLINE void block(void *const *buffers, const Rows *rows, int inputs, const real
     }
 #pragma GCC unroll 8
     for (int i = 0; i < height; i++) {
-        real *to = address(buffers, rows->operands[i] + inputs, rows->rows[i]) + column;
+        real *to = address(launch->buffers, rows->operands[i] + inputs, rows->rows[i]) + column;
+        const real *factors =
+            (const real *)launch->constants + (long)rows->operands[i][inputs].detail * WEIGHT_UNIT + column;
 #pragma GCC unroll 4
-        for (int j = 0; j < vectors; j++) store(to + j * LANES, sums[i][j]);
+        for (int j = 0; j < vectors; j++) store(to + j * LANES, sums[i][j] * load(factors + j * LANES));
     }
 }
 
@@ -66,9 +71,9 @@ INLINE void panel(const Launch *launch, const Product *product, const long *chos
             if (more && ++next == count) next = 0, member++;
         }
         if (filled > height / 2)
-            block(launch->buffers, &rows, product->inputs, weights, column, height, vectors);
+            block(launch, &rows, product->inputs, weights, column, height, vectors);
         else
-            block(launch->buffers, &rows, product->inputs, weights, column, height / 2, vectors);
+            block(launch, &rows, product->inputs, weights, column, height / 2, vectors);
     }
 }
 

@@ -13,14 +13,14 @@ typedef double real;
 #define END(domain) frame[FRAME_DOMAINS + (domain)]
 #define BUFFER(number) (heap + frame[2 * FRAME_DOMAINS + (number)])
 
-/* The frame begins at frames[first_word]. `detail` is the buffer that exact values go to, or for a product
- * where its description begins. */
+/* The frame begins at frames[first_word]. For a loop, `detail` is the buffer that exact values go to. For
+ * products it is how many are described, from descriptions[first_description] on. */
 #define PARAMETERS                                                                                           \
     GLOBAL real *heap, GLOBAL const real *RESTRICT constants, GLOBAL const long *RESTRICT frames,            \
         GLOBAL const int *RESTRICT species, GLOBAL const int *RESTRICT centers,                              \
         GLOBAL const int *RESTRICT offsets, GLOBAL const int *RESTRICT neighbors,                            \
         GLOBAL const int *RESTRICT systems, GLOBAL const int *RESTRICT spline_rows,                          \
-        GLOBAL const int *RESTRICT descriptions, long first_word, long detail
+        GLOBAL const int *RESTRICT descriptions, long first_word, long first_description, long detail
 #define OPEN_FRAME GLOBAL const long *RESTRICT const frame = frames + first_word
 #define INDEX_ARRAY(number)                                                                                  \
     ((number) == ARRAY_SPECIES          ? species                                                            \

@@ -1,6 +1,6 @@
 /* Dense products on a GPU, in full precision. The weights are [key][panel][depth][TEAM].
  *
- * An item is one member's row. A description is these words, then [member][inputs, then the output] operands.
+ * An item is one member's row. A description is a Product, then [member][inputs, then the output] operands.
  */
 typedef struct {
     int domain, members, inputs, depth, panels;
@@ -9,94 +9,128 @@ typedef struct {
 } Product;
 
 typedef struct {
-    int buffer, stride, column, width;
+    int buffer, stride, column;
+    int detail; /* An input's width. For the output, where its columns' factors are, as for the weights. */
 } Operand;
 
-#define OPEN_PRODUCT                                                                                         \
-    OPEN_FRAME;                                                                                              \
-    GLOBAL const Product *const product = (GLOBAL const Product *)(descriptions + detail);                   \
-    GLOBAL const Operand *const operands = (GLOBAL const Operand *)(product + 1);                            \
-    const int members = product->members, inputs = product->inputs;                                          \
-    const long begin = BEGIN(product->domain), items = (END(product->domain) - begin) * members;             \
-    const int panel = (int)(GROUP % product->panels)
+/* What one group does: some items of one product, through one panel. */
+typedef struct {
+    GLOBAL const Product *product;
+    GLOBAL const long *frame;
+    long first, items;
+    int panel;
+} Share;
+
+/* The products' groups follow one another. A group beyond them all gets no items. */
+FUNCTION Share find_share(GLOBAL const long *frame, GLOBAL const Product *product, long count) {
+    Share share;
+    share.frame = frame;
+    for (long group = GROUP;; count--) {
+        const long each = product->key_depth ? TEAMS : PRODUCT_ITEMS;
+        share.product = product;
+        share.items = (END(product->domain) - BEGIN(product->domain)) * product->members;
+        share.first = group / product->panels * each;
+        share.panel = (int)(group % product->panels);
+        if (share.first < share.items || count == 1) return share;
+        group -= (share.items + each - 1) / each * product->panels;
+        product = (GLOBAL const Product *)((GLOBAL const Operand *)(product + 1) +
+                                           product->members * (product->inputs + 1));
+    }
+}
+
+FUNCTION GLOBAL const Operand *operand_of(Share share, long item, int input) {
+    return (GLOBAL const Operand *)(share.product + 1) +
+           item % share.product->members * (share.product->inputs + 1) + input;
+}
+
+FUNCTION long row_of(Share share, long item) {
+    return share.frame[share.product->domain] + item / share.product->members;
+}
 
 /* Where an item's input or output begins in the heap. */
-FUNCTION long item_start(GLOBAL const long *frame, GLOBAL const Operand *operands, int members, int inputs,
-                         long begin, long item, int input) {
-    GLOBAL const Operand *operand = operands + item % members * (inputs + 1) + input;
-    return frame[2 * FRAME_DOMAINS + operand->buffer] + (begin + item / members) * operand->stride +
+FUNCTION long item_start(Share share, long item, int input) {
+    GLOBAL const Operand *operand = operand_of(share, item, input);
+    return share.frame[2 * FRAME_DOMAINS + operand->buffer] + row_of(share, item) * operand->stride +
            operand->column;
 }
 
+FUNCTION GLOBAL const real *weights_of(GLOBAL const real *constants, Share share, long key) {
+    return constants + (long)share.product->weights * WEIGHT_UNIT +
+           (key * share.product->panels + share.panel) * share.product->depth * TEAM;
+}
+
+FUNCTION void write_columns(GLOBAL real *heap, GLOBAL const real *constants, Share share, long item,
+                            int column, const real *sums, int count) {
+    column += share.panel * TEAM;
+    GLOBAL const real *factors =
+        constants + (long)operand_of(share, item, share.product->inputs)->detail * WEIGHT_UNIT + column;
+    GLOBAL real *to = heap + item_start(share, item, share.product->inputs) + column;
+    for (int i = 0; i < count; i++) to[i] = sums[i] * factors[i];
+}
+
+/* With weights picked by a key, a team takes one item. */
+FUNCTION void multiply_picked(GLOBAL real *heap, GLOBAL const real *constants, Share share, long item,
+                              long key) {
+    GLOBAL const real *weights = weights_of(constants, share, key) + THREAD % TEAM;
+    real sum = 0;
+    for (int input = 0; input < share.product->inputs; input++) {
+        GLOBAL const real *from = heap + item_start(share, item, input);
+        for (int k = 0, width = operand_of(share, 0, input)->detail; k < width; k++, weights += TEAM)
+            sum += from[k] * *weights;
+    }
+    write_columns(heap, constants, share, item, THREAD % TEAM, &sum, 1);
+}
+
 #define SPAN 4 /* A thread sums SPAN items by SPAN columns. */
+#define ITEM_STEP (PRODUCT_ITEMS / SPAN)
 #define LEFT_STRIDE (TEAM + 4)
 
-/* A group takes PRODUCT_ITEMS items through one panel, TEAM steps of the depth at a time. */
+/* Otherwise the group takes PRODUCT_ITEMS items through shared memory, TEAM steps of the depth at a time. */
 KERNEL multiply(PARAMETERS) {
     SHARED real left[PRODUCT_ITEMS * LEFT_STRIDE] __attribute__((aligned(16)));
     SHARED real right[TEAM * TEAM] __attribute__((aligned(16)));
     SHARED long starts[PRODUCT_ITEMS];
-    OPEN_PRODUCT;
-    const long first = GROUP / product->panels * PRODUCT_ITEMS;
-    const int sub = THREAD % TEAM, item = THREAD / (TEAM / SPAN), column = THREAD % (TEAM / SPAN) * SPAN;
-    GLOBAL const real *weights =
-        constants + (long)product->weights * WEIGHT_UNIT + (long)panel * product->depth * TEAM;
+    const Share share =
+        find_share(frames + first_word, (GLOBAL const Product *)(descriptions + first_description), detail);
+    const int sub = THREAD % TEAM, team = THREAD / TEAM, item = THREAD / (TEAM / SPAN),
+              column = THREAD % (TEAM / SPAN) * SPAN;
+    const int inputs = share.first < share.items && !share.product->key_depth ? share.product->inputs : 0;
+    GLOBAL const real *weights = weights_of(constants, share, 0);
     real sums[SPAN][SPAN] = {{0}};
-    for (int input = 0; input < (first < items ? inputs : 0); input++) {
+    for (int input = 0; input < inputs; input++) {
         if (THREAD < PRODUCT_ITEMS)
-            starts[THREAD] = item_start(frame, operands, members, inputs, begin,
-                                        first + THREAD < items ? first + THREAD : first, input);
+            starts[THREAD] =
+                item_start(share, share.first + (share.first + THREAD < share.items ? THREAD : 0), input);
         BARRIER();
-        for (int done = 0, width = operands[input].width; done < width; done += TEAM) {
+        for (int done = 0, width = operand_of(share, 0, input)->detail; done < width; done += TEAM) {
             const int steps = width - done < TEAM ? width - done : TEAM;
 #pragma unroll
-            for (int i = 0; i < PRODUCT_ITEMS / TEAMS; i++) {
-                const int row = i * TEAMS + THREAD / TEAM;
-                left[row * LEFT_STRIDE + sub] = sub < steps ? heap[starts[row] + done + sub] : 0;
-            }
+            for (int i = 0; i < PRODUCT_ITEMS; i += TEAMS)
+                left[(i + team) * LEFT_STRIDE + sub] = sub < steps ? heap[starts[i + team] + done + sub] : 0;
 #pragma unroll
-            for (int i = 0; i < TEAM / TEAMS; i++)
-                right[i * GROUP_SIZE + THREAD] =
-                    i * GROUP_SIZE + THREAD < steps * TEAM ? weights[i * GROUP_SIZE + THREAD] : 0;
+            for (int i = 0; i < TEAM; i += TEAMS)
+                right[i * TEAM + THREAD] = i + team < steps ? weights[i * TEAM + THREAD] : 0;
             weights += steps * TEAM;
             BARRIER();
             for (int k = 0; k < steps; k += 4) {
 #pragma unroll
                 for (int i = 0; i < 4 * SPAN * SPAN; i++) {
                     const int step = k + i / (SPAN * SPAN), a = i / SPAN % SPAN, b = i % SPAN;
-                    sums[a][b] += left[(item + a * (PRODUCT_ITEMS / SPAN)) * LEFT_STRIDE + step] *
-                                  right[step * TEAM + column + b];
+                    sums[a][b] +=
+                        left[(item + a * ITEM_STEP) * LEFT_STRIDE + step] * right[step * TEAM + column + b];
                 }
             }
             BARRIER();
         }
     }
 #pragma unroll
-    for (int a = 0; a < SPAN; a++) {
-        const long own = first + item + a * (PRODUCT_ITEMS / SPAN);
-        if (own >= items) continue;
-        GLOBAL real *to =
-            heap + item_start(frame, operands, members, inputs, begin, own, inputs) + panel * TEAM + column;
-#pragma unroll
-        for (int b = 0; b < SPAN; b++) to[b] = sums[a][b];
-    }
-}
+    for (int a = 0; a < SPAN; a++)
+        if (inputs && share.first + item + a * ITEM_STEP < share.items)
+            write_columns(heap, constants, share, share.first + item + a * ITEM_STEP, column, sums[a], SPAN);
 
-/* With weights picked by a key, a team takes one item through one panel. */
-KERNEL multiply_picked(PARAMETERS) {
-    OPEN_PRODUCT;
-    const long item = GROUP / product->panels * TEAMS + THREAD / TEAM;
-    if (item >= items) return;
-    long key = begin + item / members;
-    for (int step = 0; step < product->key_depth; step++) key = INDEX_ARRAY(product->keys[step])[key];
-    GLOBAL const real *weights = constants + (long)product->weights * WEIGHT_UNIT +
-                                 (key * product->panels + panel) * product->depth * TEAM + THREAD % TEAM;
-    real sum = 0;
-    for (int input = 0; input < inputs; input++) {
-        GLOBAL const real *from = heap + item_start(frame, operands, members, inputs, begin, item, input);
-        for (int k = 0, width = operands[input].width; k < width; k++, weights += TEAM)
-            sum += from[k] * *weights;
-    }
-    heap[item_start(frame, operands, members, inputs, begin, item, inputs) + panel * TEAM + THREAD % TEAM] =
-        sum;
+    if (!share.product->key_depth || share.first + team >= share.items) return;
+    long key = row_of(share, share.first + team);
+    for (int step = 0; step < share.product->key_depth; step++)
+        key = INDEX_ARRAY(share.product->keys[step])[key];
+    multiply_picked(heap, constants, share, share.first + team, key);
 }
