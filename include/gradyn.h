@@ -67,7 +67,7 @@ typedef struct {
     const char *device;      /* As gradyn_options takes it: "cpu", "cuda:0"; or "hip" if there is none. */
     int available;           /* If 0, `description` says why not. */
     const char *description; /* The product's name. */
-    const char *arch;        /* Such as "sm_90" or "gfx942". Empty if it is not available. */
+    const char *arch;        /* "x86_64", "sm_90", "gfx942". Empty for OpenCL, or if not available. */
     size_t memory_bytes;
 } gradyn_device_info;
 
@@ -97,8 +97,11 @@ typedef struct {
     void *notify_context;
 } gradyn_options;
 
-/* Reads an ONNX model and compiles it, or finds it in the cache; or reads a compiled model.
- * `options` may be NULL. */
+/* Reads an ONNX model and compiles it, or finds it in the cache; or reads a compiled model, whose machine
+ * code is run and so must be trusted. `options` may be NULL. No other device than theirs is ever used.
+ *
+ * A compiled model keeps its own precision and exactness unless the options ask for more. Then, or if another
+ * build of gradyn wrote it, it is rebuilt with a warning. One for another target is GRADYN_BAD_MODEL. */
 GRADYN_API gradyn_status gradyn_model_load(const char *path, const gradyn_options *options,
                                            gradyn_model **model, gradyn_error *error);
 
@@ -109,7 +112,8 @@ GRADYN_API gradyn_status gradyn_model_load_bytes(const char *name, const void *b
 
 /* Writes a compiled model, which loads where there is no compiler. It holds machine code, and its source.
  * `path` is an ONNX model or a compiled one. `arch` is NULL for the device of `options`, or names a GPU
- * architecture ("sm_90", "gfx942"), which need not be present. */
+ * architecture ("sm_90", "gfx942"), which need not be present and implies the device. A failure leaves an
+ * existing `output` as it was. */
 GRADYN_API gradyn_status gradyn_compile(const char *path, const gradyn_options *options, const char *arch,
                                         const char *output, gradyn_error *error);
 
@@ -122,7 +126,7 @@ typedef struct {
     double cutoff;
     size_t element_count;
     const int32_t *elements; /* Atomic numbers, ascending. */
-    const char *device;
+    const char *device;      /* "cpu", or with its number: "cuda:0". */
     gradyn_precision precision;
     int from_cache;       /* Nonzero if this load started no compiler. */
     size_t kernel_count;  /* Generated kernels in one evaluation. */
@@ -204,7 +208,8 @@ GRADYN_API gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const grad
 GRADYN_API gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *list,
                                                gradyn_result *result, gradyn_error *error);
 
-/* Many structures in one call, with their atoms one after another. */
+/* Many structures in one call, with their atoms one after another. A system may have no atoms, and a batch
+ * no systems. */
 typedef struct {
     size_t struct_size;
     size_t systems;
@@ -217,7 +222,8 @@ typedef struct {
      * OpenCL each is a cl_mem of gradyn_evaluator_info's context. Arrays by system are always the host's. */
     int on_device;
     /* With on_device, the CUDA or HIP stream (NULL: the default one) or the in-order cl_command_queue that
-     * the work goes on, after what is already there. The call returns when the results are complete. */
+     * the work goes on, after what is already there. The call returns when the results are complete.
+     * Without on_device it must be NULL. */
     void *stream;
 } gradyn_batch;
 
@@ -232,7 +238,8 @@ typedef struct {
     double *stress;   /* [systems][3][3] */
     int *has_stress;  /* [systems] */
     size_t *pairs;    /* [systems] */
-    /* After GRADYN_BAD_STRUCTURE or GRADYN_NOT_FINITE, the system at fault. The message counts its atoms. */
+    /* After GRADYN_BAD_STRUCTURE or GRADYN_NOT_FINITE, a system at fault, which need not be the first.
+     * The message counts atoms within that system. */
     size_t failed_system;
 } gradyn_batch_result;
 
