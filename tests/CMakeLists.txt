@@ -9,7 +9,21 @@ set(environment
     "PYTHONDONTWRITEBYTECODE=1"
     # A sanitizer's own exit status is 1, which a test would take for a refused input.
     "ASAN_OPTIONS=allocator_may_return_null=1:exitcode=99"
+    "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/gpu/leaks.txt:print_suppressions=0"
+    "POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl"
     "UBSAN_OPTIONS=print_stacktrace=1:exitcode=99")
+
+# A test named test_*_doubles finds doubles in place of the CUDA and HIP libraries.
+add_subdirectory(doubles)
+function(describe_test name label)
+    if(name MATCHES "_doubles(\\.py)?$")
+        list(APPEND environment "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/doubles" CUDA_HOME= ROCM_PATH=)
+        if(TARGET ${name})
+            add_dependencies(${name} doubles)
+        endif()
+    endif()
+    set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}" TIMEOUT 600)
+endfunction()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support OBJECT ${support_sources})
@@ -25,7 +39,7 @@ foreach(source IN LISTS unit_tests)
     add_executable(${name} "${source}")
     target_link_libraries(${name} PRIVATE test_support)
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES LABELS unit ENVIRONMENT "${environment}" TIMEOUT 600)
+    describe_test(${name} unit)
 endforeach()
 
 file(GLOB command_tests CONFIGURE_DEPENDS test_*.py)
@@ -33,5 +47,5 @@ foreach(source IN LISTS command_tests)
     get_filename_component(name "${source}" NAME)
     add_test(NAME ${name} COMMAND "${GRADYN_PYTHON}" -m unittest -v ${name}
         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-    set_tests_properties(${name} PROPERTIES LABELS command ENVIRONMENT "${environment}" TIMEOUT 600)
+    describe_test(${name} command)
 endforeach()

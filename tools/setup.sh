@@ -1,13 +1,13 @@
 #!/bin/sh
 # Installs the system packages that a job needs and this machine lacks, naming them first.
-# Usage: tools/setup.sh build|test|lint. Each job includes the ones before it.
+# Usage: tools/setup.sh build|test|lint|gpu. `test` includes `build`; `lint` and `gpu` include `test`.
 set -eu
 
 job=${1:-}
 case $job in
-build | test | lint) ;;
+build | test | lint | gpu) ;;
 *)
-    echo "usage: $0 build|test|lint" >&2
+    echo "usage: $0 build|test|lint|gpu" >&2
     exit 2
     ;;
 esac
@@ -25,6 +25,10 @@ has_header() {
     echo "#include <$1>" | "${CC:-cc}" -E -x c -
 }
 
+has_library() {
+    PATH=$PATH:/sbin ldconfig -p | grep -F "$1"
+}
+
 need "gcc libc6-dev" has_header stdio.h
 need make command -v make
 need cmake command -v cmake
@@ -32,6 +36,14 @@ if [ "$job" != build ]; then
     need pkg-config command -v pkg-config
     need libcmocka-dev pkg-config --exists cmocka
     need python3 python3 -c "import unittest"
+    need g++ command -v g++
+    need ocl-icd-libopencl1 has_library libOpenCL.so.1
+    need pocl-opencl-icd grep -rqi pocl /etc/OpenCL/vendors
+fi
+if [ "$job" = gpu ]; then
+    need oclgrind command -v oclgrind
+    need opencl-c-headers has_header CL/cl.h
+    need python3-pip python3 -m pip --version
 fi
 if [ "$job" = lint ]; then
     need clang-format command -v clang-format
