@@ -110,6 +110,10 @@ static const char *read_spline(Printer *printer, const Node *node) {
                 text_format(arena, "%s < 0 ? %s + ~%s * %u : %s + %zu + %s * %u", first, exact, first,
                             SPLINE_ORDERS * table->stride, constants(printer),
                             printer->emitter->table_offsets[function->table], first, table->stride));
+    /* An exact pair reads its own rows again: weight zero would not cancel a NaN of the next pair's. */
+    const char *starts[] = {
+        start, declare(printer, &printer->per_row, "const real *",
+                       text_format(arena, "%s + (%s < 0 ? 0 : %u)", start, first, 2 * table->stride))};
     Text sum = {.arena = arena};
     for (uint32_t i = 0; i < SPLINE_SUPPORT; i++) {
         Place weight = {ARRAY_SPLINE_WEIGHTS, SPLINE_ORDERS * SPLINE_SUPPORT,
@@ -118,7 +122,7 @@ static const char *read_spline(Printer *printer, const Node *node) {
         text_add(
             &sum, "%s%s * %s", i ? " + " : "", declare(printer, &printer->per_row, "real ", factor),
             fetch(printer,
-                  within_row(printer, start, function->column + i * table->stride, function->spread, wide),
+                  within_row(printer, starts[i / 2], function->column + i % 2 * table->stride, function->spread, wide),
                   wide));
     }
     return sum.bytes;
