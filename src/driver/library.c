@@ -63,7 +63,8 @@ gradyn_status library_load(const Library *library, void *table, gradyn_error *er
 
     const LibrarySymbol *symbol = library->symbols;
     for (; symbol->name; symbol++) {
-        void *address = dlsym(handle, symbol->name);
+        void *address = library->interposable ? dlsym(RTLD_DEFAULT, symbol->name) : NULL;
+        if (!address) address = dlsym(handle, symbol->name);
         if (!address) break;
         memcpy((char *)table + symbol->offset, &address, sizeof address);
     }

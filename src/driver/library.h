@@ -18,6 +18,8 @@ typedef struct {
     /* Either may be NULL. The installation that this variable names is searched first, then the loader's
      * path, then the usual installation. */
     const char *home_variable, *usual_home;
+    /* Symbols that the process has already win, as they would had it been linked with the library. */
+    bool interposable;
     const LibrarySymbol *symbols; /* Ends with one that has no name. */
 } Library;
 

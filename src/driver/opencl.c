@@ -30,6 +30,7 @@ static const Library loader = {
     .remedy = "install an ICD loader for OpenCL 1.2 or later, and the device's driver",
     .missing = GRADYN_NO_DEVICE,
     .files = {"libOpenCL.so.1"},
+    .interposable = true, /* Oclgrind and other tools preload their own functions. */
     .symbols = symbols,
 };
 
