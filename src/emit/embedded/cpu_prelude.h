@@ -141,10 +141,10 @@ INLINE vec op_tanh(vec x) {
     return blend(x < 0, -result, result);
 }
 
-/* log(1 + u) = 2 atanh(s), with s = u / (2 + u) <= 1/3. */
+/* log(1 + u) = 2 atanh(s / 2), with s = u / (1 + u / 2) <= 2/3, which is subnormal only if u is. */
 INLINE vec op_softplus(vec x) {
-    vec u = op_exp(-op_abs(x)), s = u / (2 + u), sum = splat(0);
+    vec u = op_exp(-op_abs(x)), s = u / (1 + u / 2), square = s * s / 4, sum = splat(0);
 #pragma GCC unroll 32
-    for (int power = BY_PRECISION(15, 35); power > 0; power -= 2) sum = sum * (s * s) + splat(2.0 / power);
+    for (int power = BY_PRECISION(15, 35); power > 0; power -= 2) sum = sum * square + splat(1.0 / power);
     return blend(x > 0, x, splat(0)) + s * sum;
 }
