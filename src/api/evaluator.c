@@ -1,4 +1,5 @@
 /* Evaluators: checking a call, and passing it to the device. */
+#include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -31,7 +32,13 @@ gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_ev
     gradyn_evaluator *evaluator = calloc(1, sizeof *evaluator);
     if (!evaluator) return fail(error, GRADYN_NO_MEMORY, "out of memory for an evaluator");
     evaluator->model = model;
-    if ((status = model->device->create(model->loaded, &options, &evaluator->workspace, error)))
+    /* Threads start in their creator's floating-point mode, and the host's may trap or round otherwise. */
+    fenv_t host;
+    fegetenv(&host);
+    fesetenv(FE_DFL_ENV);
+    status = model->device->create(model->loaded, &options, &evaluator->workspace, error);
+    fesetenv(&host);
+    if (status)
         free(evaluator);
     else
         *result = evaluator;
@@ -107,9 +114,14 @@ static gradyn_status run(gradyn_evaluator *evaluator, const Job *job, gradyn_bat
     result->failed_system = 0;
     gradyn_status status = check_batch(evaluator, job, error);
     if (status || !systems || (status = check_size(&job->batch, &result->failed_system, error)) ||
-        (status = supply_arrays(evaluator, systems, result, error)) ||
-        (status = evaluator->model->device->evaluate(evaluator->workspace, job, result, error)))
+        (status = supply_arrays(evaluator, systems, result, error)))
         return status;
+    fenv_t host;
+    fegetenv(&host);
+    fesetenv(FE_DFL_ENV);
+    status = evaluator->model->device->evaluate(evaluator->workspace, job, result, error);
+    fesetenv(&host);
+    if (status) return status;
     for (size_t system = 0; system < systems; system++) {
         double volume = volume_of(job, system);
         if (result->has_stress) result->has_stress[system] = volume > 0;
