@@ -1,5 +1,6 @@
 /* From a model's bytes to a plan, by way of a compiled model, the cache or the compiler. */
 #include <stdio.h>
+#include <fenv.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -57,6 +58,17 @@ static gradyn_status prepare(Request *request, FilePart bytes, const gradyn_opti
     return GRADYN_OK;
 }
 
+/* Compiling meets NaN and infinity, on which the host may trap; and its rounding must not reach the cache. */
+static gradyn_status run_stage(void (*stage)(Trap *trap, void *context), Request *request,
+                               gradyn_error *error) {
+    fenv_t host;
+    fegetenv(&host);
+    fesetenv(FE_DFL_ENV);
+    gradyn_status status = trap_run(request->name, COMPILE_MEMORY_LIMIT, stage, request, error);
+    fesetenv(&host);
+    return status;
+}
+
 static void import(Trap *trap, void *context) {
     const Request *request = context;
     onnx_import_potential(trap, request->source.bytes, request->source.size);
@@ -75,7 +87,7 @@ static gradyn_status make_key(Request *request, gradyn_error *error) {
     sha256_end(&hash, request->key);
     /* Nobody should install a compiler only to learn that the model is bad. */
     gradyn_error fault;
-    if (status && trap_run(request->name, COMPILE_MEMORY_LIMIT, import, request, &fault) == GRADYN_BAD_MODEL)
+    if (status && run_stage(import, request, &fault) == GRADYN_BAD_MODEL)
         return fail(error, fault.status, "%s", fault.message);
     return status;
 }
@@ -101,7 +113,7 @@ static void compile(Trap *trap, void *context) {
 }
 
 static gradyn_status compile_and_store(Request *request, gradyn_error *error) {
-    gradyn_status status = trap_run(request->name, COMPILE_MEMORY_LIMIT, compile, request, error);
+    gradyn_status status = run_stage(compile, request, error);
     gradyn_error warning;
     if (!status &&
         cache_store(request->options.cache, request->key, request->plan, plan_size(request->plan), &warning))
