@@ -1,6 +1,6 @@
 /* From a model's bytes to a plan, by way of a compiled model, the cache or the compiler. */
-#include <stdio.h>
 #include <fenv.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
