@@ -11,6 +11,7 @@ typedef struct {
 
 static const Machine machines[] = {
     {&device_cpu, 6},
+    {&device_opencl, 2},
 };
 
 typedef struct {
@@ -75,21 +76,16 @@ static Build build_for(const Machine *machine, uint64_t number) {
                    machine->device->driver ? 0 : vector_bytes[number % 3]};
 }
 
-/* Skips the test where the device is absent, or $GRADYN_TEST_DEVICE names another. */
 static const Machine *machine_of(void **state) {
     const Machine *machine = *state;
-    const char *only = getenv("GRADYN_TEST_DEVICE");
-    int count = 0;
-    if ((only && strcmp(only, machine->device->name) != 0) ||
-        machine->device->count(machine->device, &count, NULL) || !count)
-        skip();
+    compiled_require(machine->device);
     return machine;
 }
 
 static void random_operations(void **state) {
     const Machine *machine = machine_of(state);
     size_t compared = 0, skipped = 0;
-    SeedRange seeds = bench_seeds(machine->seeds);
+    SeedRange seeds = seed_range(machine->seeds);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++)
         bench_run(compare, seed, &(Case){build_for(machine, seed), NULL, NULL, &compared, &skipped});
     assert_true(skipped <= 4 + compared / 4);
@@ -106,7 +102,7 @@ static void every_motif(void **state) {
     };
     const Machine *machine = machine_of(state);
     size_t compared = 0, skipped = 0;
-    uint64_t first = bench_seeds(0).first;
+    uint64_t first = seed_range(0).first;
     for (uint64_t i = 0; i < COUNT_OF(recipes); i++)
         bench_run(compare, first + i,
                   &(Case){build_for(machine, first + i), &recipes[i], NULL, &compared, &skipped});

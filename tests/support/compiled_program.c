@@ -6,6 +6,12 @@
 
 #include <stdlib.h>
 
+void compiled_require(const Device *device) {
+    const char *only = getenv("GRADYN_TEST_DEVICE");
+    int count = 0;
+    if ((only && strcmp(only, device->name) != 0) || device->count(device, &count, NULL) || !count) skip();
+}
+
 Compiled compiled_create(Bench *bench, Value energies, Build build) {
     const Device *device = build.device;
     gradyn_error error;

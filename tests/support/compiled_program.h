@@ -18,6 +18,9 @@ typedef struct {
     gradyn_evaluator *evaluator;
 } Compiled;
 
+/* Skips the running test if the device is absent, or $GRADYN_TEST_DEVICE names another. */
+void compiled_require(const Device *device);
+
 /* With $GRADYN_DUMP, the passes are written there. */
 Compiled compiled_create(Bench *bench, Value energies, Build build);
 void compiled_free(Compiled compiled);

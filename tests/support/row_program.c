@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 const int32_t row_elements[ROW_ELEMENTS] = {1, 6, 14};
 
@@ -36,12 +35,6 @@ void bench_run(void (*body)(Bench *bench), uint64_t seed, const void *context) {
 }
 
 void bench_test(void **state) { bench_run(((const BenchTest *)*state)->body, 0, NULL); }
-
-SeedRange bench_seeds(uint64_t usual) {
-    const char *first = getenv("GRADYN_TEST_FIRST_SEED"), *count = getenv("GRADYN_TEST_SEEDS");
-    uint64_t start = first ? strtoull(first, NULL, 10) : 0;
-    return (SeedRange){start, start + (count ? strtoull(count, NULL, 10) : usual)};
-}
 
 /* SplitMix64. */
 static uint64_t next_bits(Bench *bench) {
@@ -146,15 +139,4 @@ double *rows_interpret(Bench *bench, const Rows *rows, Value value, uint32_t dom
     double *repeated = NEW(bench->arena, double, count);
     for (size_t i = 0; i < count; i++) repeated[i] = found[i % node->width];
     return repeated;
-}
-
-void expect_close(const char *subject, const double *found, const double *expected, size_t count,
-                  double tolerance, double least) {
-    double size = least;
-    for (size_t i = 0; i < count; i++)
-        if (isfinite(expected[i])) size = fmax(size, fabs(expected[i]));
-    for (size_t i = 0; i < count; i++)
-        if (!(fabs(found[i] - expected[i]) <= tolerance * size))
-            fail_msg("%s: number %zu of %zu is %.17g, not %.17g, among sizes up to %g", subject, i, count,
-                     found[i], expected[i], size);
 }

@@ -5,13 +5,7 @@
 #include "ir/interpret.h"
 #include "ir/potential.h"
 
-/* After the project's headers, as cmocka defines a macro `fail`. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "support/checks.h"
 
 enum { ROW_ELEMENTS = 3 };
 #define ROW_CUTOFF 4.0
@@ -41,13 +35,6 @@ typedef struct {
 #body, bench_test, NULL, NULL, &(BenchTest) { body }                                                 \
     }
 
-/* $GRADYN_TEST_SEEDS seeds from $GRADYN_TEST_FIRST_SEED: by default `usual` of them, from 0. */
-typedef struct {
-    uint64_t first, end;
-} SeedRange;
-
-SeedRange bench_seeds(uint64_t usual);
-
 uint32_t bench_below(Bench *bench, size_t limit);
 double bench_between(Bench *bench, double low, double high);
 /* Numbers within (-size, size). */
@@ -73,10 +60,5 @@ Binding rows_binding(const Rows *rows);
 
 /* A value as [row][lane] on the given domain, even if it is a constant. */
 double *rows_interpret(Bench *bench, const Rows *rows, Value value, uint32_t domain);
-
-/* Fails the test unless the arrays agree to `tolerance` times the larger of `least` and the largest expected
- * magnitude. */
-void expect_close(const char *subject, const double *found, const double *expected, size_t count,
-                  double tolerance, double least);
 
 #endif
