@@ -24,6 +24,9 @@ static uint32_t merge_guards(const Transposer *transposer, uint32_t a, uint32_t 
     return a / 2 == b / 2 ? transposer->cotangents[a / 2].guard : MIXED_GUARDS;
 }
 
+/* Another row makes its own choice, so after a change of rows two branches no longer add up to the whole. */
+static uint32_t across_rows(uint32_t guard) { return guard == UNGUARDED ? UNGUARDED : MIXED_GUARDS; }
+
 static void contribute(const Transposer *transposer, Value to, Value part, uint32_t guard) {
     if (!transposer->linear[to.id]) return;
     Cotangent *cotangent = &transposer->cotangents[to.id];
@@ -86,9 +89,12 @@ static void transpose_node(const Transposer *transposer, Value value) {
         contribute(transposer, args[0], ir_splat(graph, cotangent, ir_width(graph, args[0])), guard);
         break;
     case OP_GATHER:
-        contribute(transposer, args[0], ir_segment(graph, OP_SEGMENT_SUM, cotangent, args[1]), guard);
+        contribute(transposer, args[0], ir_segment(graph, OP_SEGMENT_SUM, cotangent, args[1]),
+                   across_rows(guard));
         break;
-    case OP_SEGMENT_SUM: contribute(transposer, args[0], ir_gather(graph, cotangent, args[1]), guard); break;
+    case OP_SEGMENT_SUM:
+        contribute(transposer, args[0], ir_gather(graph, cotangent, args[1]), across_rows(guard));
+        break;
     case OP_LINEAR: transpose_linear(transposer, value, cotangent, guard); break;
     default: trap_raise(graph->trap, GRADYN_INTERNAL_ERROR, "%s has no transpose", ir_ops[node->op].name);
     }
