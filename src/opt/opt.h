@@ -8,7 +8,8 @@
 void opt_hoist(const Potential *potential, Value *results, size_t count);
 
 /* Turns what is wide and depends on a pair only through its length into splines. A spline's function
- * number is the value that defines it. */
+ * number is the value that defines it. A mask, or another value with flat stretches, is left to be computed
+ * if it reaches a condition or a singular operation. */
 void opt_tabulate(const Potential *potential, Value *results, size_t count);
 
 /* Expands polynomials whose coefficients are known by element, where collecting like terms saves work. */

@@ -1,0 +1,235 @@
+/* Tests that each rewrite does its job and keeps the meaning. */
+#include "base/text.h"
+#include "diff/diff.h"
+#include "ir/verify.h"
+#include "opt/opt.h"
+
+#include "support/random_program.h"
+
+typedef void (*Pass)(const Potential *potential, Value *results, size_t count);
+
+#define FEATURES                                                                                             \
+    "%w = constant {1 2 3}\n%a = mul %x %w\n%b = sin %a\n%c = cos %a\n%h = segment_sum %b %centers\n"
+#define MATRIX " {0.1 0.2 0.3 -0.4 0.5 0.6 0.7 0.8 -0.9}\n"
+#define OTHER_MATRIX " {0.3 0.1 0.4 0.1 -0.5 0.9 0.2 0.6 0.5}\n"
+
+static void expect_same(Bench *bench, const Rows *rows, Value before, Value after, uint32_t domain,
+                        const char *stage) {
+    assert_int_equal(ir_width(bench->graph, after), ir_width(bench->graph, before));
+    expect_close(text_format(bench->arena, "seed %llu, %s", (unsigned long long)bench->seed, stage),
+                 rows_interpret(bench, rows, after, domain), rows_interpret(bench, rows, before, domain),
+                 rows_binding(rows).rows[domain] * ir_width(bench->graph, before), 1e-12, 1);
+}
+
+/* Returns the program after the pass, which must mean the same. */
+static Values rewritten(Bench *bench, Pass pass, const char *text) {
+    Values before = bench_parse(bench, text), after = bench_parse(bench, text);
+    pass(&bench->potential, after.items, after.count);
+    ir_verify(bench->graph, after.items, after.count, "the pass");
+    Rows rows = rows_random(bench, 9, 5, 0.3);
+    for (size_t i = 0; i < after.count; i++)
+        expect_same(bench, &rows, before.items[i], after.items[i],
+                    ir_node(bench->graph, before.items[i])->domain, text);
+    return after;
+}
+
+static size_t count(const Bench *bench, Values program, Op op, uint32_t domain) {
+    return bench_count(bench, program.items, program.count, op, domain);
+}
+
+static void hoist_moves_products_to_the_source(Bench *bench) {
+    Values program =
+        rewritten(bench, opt_hoist,
+                  FEATURES "%i = gather %h %centers\n%j = gather %h %neighbors\n%k = combine 3*%j\n"
+                           "%l = linear %i %k {1 2 3 4 5 6}\nreturn %l");
+    assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_PAIRS), 0);
+    assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_ATOMS), 2);
+
+    program = rewritten(bench, opt_hoist,
+                        FEATURES "%j = gather %h %neighbors\n%l = linear %y %j %z {1 2 3 4 5}\nreturn %l");
+    assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_PAIRS), 1);
+    assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_ATOMS), 1);
+
+    program = rewritten(bench, opt_hoist,
+                        FEATURES
+                        "%j = gather %h %neighbors\n%k = gather %species %centers\n%l = linear %k %j" MATRIX
+                        "return %l");
+    assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_PAIRS), 1);
+}
+
+#define RADIAL(length) "%w = constant {1 2 3}\n%a = mul " length " %w\n%b = sin %a\n%l = linear %b" MATRIX
+
+static void tabulate_replaces_radial_networks(Bench *bench) {
+    static const char *const texts[] = {
+        RADIAL("%r") "%e = mul %l %x\nreturn %e",
+        RADIAL("%rr") "%e = lane_max %l\nreturn %e",
+        "%p = combine 4*%xx 4*%yy\n%q = combine 1*%p 4*%zz\n%d = sqrt %q\n" RADIAL("%d") "return %l",
+        "%t = constant {1e-3}\n%q = combine 1*%rr 1*%t\n%d = sqrt %q\n" RADIAL("%d") "return %l",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        Values program = rewritten(bench, opt_tabulate, texts[i]);
+        assert_int_equal(count(bench, program, OP_SPLINE, DOMAIN_PAIRS), 1);
+        assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_PAIRS), 0);
+    }
+}
+
+static void tabulate_leaves_the_rest(Bench *bench) {
+    static const char *const texts[] = {
+        "%q = combine 1*%xx 1*%yy 2*%zz\n%d = sqrt %q\n" RADIAL("%d") "return %l",
+        "%q = combine 1*%xx 1*%yy\n" RADIAL("%q") "return %l",
+        "%i = gather %species %centers\n%k = lookup %i {1 2 3}\n%d = mul %r %k\n" RADIAL("%d") "return %l",
+        "%e = exp %r\n%s = splat %e : pairs[4]\nreturn %s",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        assert_int_equal(count(bench, rewritten(bench, opt_tabulate, texts[i]), OP_SPLINE, DOMAIN_PAIRS), 0);
+}
+
+/* A table is only nearly 0 or 1, which a condition would tell apart. */
+static void tabulate_leaves_steps_exact(Bench *bench) {
+    Values program =
+        rewritten(bench, opt_tabulate,
+                  "%w = constant {1 2 3}\n%1 = constant {1}\n%in = less %r %w\n%out = combine 1*%1 -1*%in\n"
+                  "%n = lane_sum %out\n%e = select %out %x %y\n%f = equal %n %z\nreturn %e %f");
+    assert_int_equal(count(bench, program, OP_SPLINE, DOMAIN_PAIRS), 0);
+}
+
+static void polynomials_collect_permutations(Bench *bench) {
+    Text text = {.arena = bench->arena}, sum = {.arena = bench->arena};
+    text_add(&text, "%s", FEATURES "%v0 = tanh %h\n%v1 = cos %h\n%v2 = segment_sum %y %centers\n");
+    for (int i = 0; i < 27; i++) {
+        text_add(&text, "%%k%d = lookup %%species {%d 1 2 3 4 5 6 7 -%d}\n%%p%d = mul %%k%d %%v%d\n", i, i, i,
+                 i, i, i / 9);
+        text_add(&text, "%%q%d = mul %%p%d %%v%d\n%%t%d = mul %%q%d %%v%d\n", i, i, i / 3 % 3, i, i, i % 3);
+        text_add(&sum, " 0.%d*%%t%d", i + 1, i);
+    }
+    text_add(&text, "%%e = combine%s\nreturn %%e", sum.bytes);
+    Values program = rewritten(bench, opt_polynomials, text.bytes);
+    /* A cubic in three variables has ten monomials, and Horner's form of it 10 + 6 + 3 products. */
+    assert_int_equal(count(bench, program, OP_LOOKUP, DOMAIN_ATOMS), 10);
+    assert_int_equal(count(bench, program, OP_MUL, DOMAIN_ATOMS), 19);
+}
+
+static void polynomials_keep_differences_whole(Bench *bench) {
+    const char *text = FEATURES "%d = combine 1*%b -1*%c\n%e = mul %d %d\nreturn %e";
+    assert_int_equal(rewritten(bench, opt_polynomials, text).items[0].id,
+                     bench_parse(bench, text).items[0].id);
+}
+
+static void merge_joins_like_terms(Bench *bench) {
+    Values program = rewritten(bench, opt_merge, "%a = combine 1*%x 2*%y\n%b = combine 3*%a 1*%z\nreturn %b");
+    assert_int_equal(count(bench, program, OP_COMBINE, DOMAIN_PAIRS), 1);
+
+    program =
+        rewritten(bench, opt_merge,
+                  FEATURES "%s = lane_sum %b\n%t = lane_sum %c\n%e = combine 2*%s -3*%t 1*%y\nreturn %e");
+    assert_int_equal(count(bench, program, OP_LANE_SUM, DOMAIN_PAIRS), 1);
+
+    program = rewritten(bench, opt_merge,
+                        FEATURES "%s = segment_sum %c %centers\n%n = segment_sum %c %neighbors\n%e = combine "
+                                 "2*%s -3*%h 1*%n\nreturn %e");
+    assert_int_equal(count(bench, program, OP_SEGMENT_SUM, DOMAIN_ATOMS), 2);
+
+    program = rewritten(bench, opt_merge,
+                        FEATURES "%s = linear %b" MATRIX "%t = linear %c" OTHER_MATRIX
+                                 "%e = combine 2*%s 2*%t\nreturn %e");
+    assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_PAIRS), 1);
+
+    program = rewritten(bench, opt_merge,
+                        FEATURES "%k = gather %species %centers\n%s = linear %k %b" MATRIX
+                                 "%t = linear %k %c" OTHER_MATRIX "%e = combine 1*%s 1*%t\nreturn %e");
+    assert_int_equal(count(bench, program, OP_LINEAR, DOMAIN_PAIRS), 1);
+}
+
+static void merge_leaves_shared_terms_and_other_phases(Bench *bench) {
+    Values program =
+        rewritten(bench, opt_merge,
+                  FEATURES "%s = lane_sum %b\n%t = lane_sum %c\n%e = combine 1*%s 1*%t\nreturn %e %t");
+    assert_int_equal(count(bench, program, OP_LANE_SUM, DOMAIN_PAIRS), 2);
+
+    program = rewritten(
+        bench, opt_merge,
+        FEATURES
+        "%j = gather %h %neighbors\n%s = lane_sum %j\n%t = lane_sum %c\n%e = combine 1*%s 1*%t\nreturn %e");
+    assert_int_equal(count(bench, program, OP_LANE_SUM, DOMAIN_PAIRS), 2);
+}
+
+static void accumulate_keeps_a_running_total(Bench *bench) {
+    Values program = rewritten(bench, opt_accumulate,
+                               FEATURES "%j = gather %h %neighbors\n%s = lane_sum %j\n%t = lane_sum %c\n"
+                                        "%u = lane_sum %b\n%e = combine 2*%s 3*%t 4*%u 5*%y\nreturn %e");
+    assert_int_equal(count(bench, program, OP_KEEP, DOMAIN_PAIRS), 1);
+    assert_int_equal(ir_node(bench->graph, program.items[0])->arity, 2);
+}
+
+#define TWO_PHASES                                                                                           \
+    FEATURES "%l = linear %c" MATRIX                                                                         \
+             "%s = segment_sum %l %centers\n%j = gather %s %neighbors\n%m = mul %j %l\n"
+
+static void recompute_gives_each_phase_its_layer(Bench *bench) {
+    assert_int_equal(
+        count(bench, rewritten(bench, opt_recompute, TWO_PHASES "return %m"), OP_LINEAR, DOMAIN_PAIRS), 2);
+}
+
+/* A stream of layers through n phases must not become n * n products. */
+static void recompute_leaves_a_stream_stored(Bench *bench) {
+    enum { LAYERS = 8 };
+    Text text = {.arena = bench->arena};
+    text_add(&text, "%s", FEATURES "%p0 = tanh %c\n");
+    for (int i = 0; i < LAYERS; i++) {
+        text_add(&text, "%%s%d = segment_sum %%p%d %%centers\n%%j%d = gather %%s%d %%neighbors\n", i, i, i,
+                 i);
+        text_add(&text, "%%m%d = mul %%j%d %%p%d\n%%l%d = linear %%m%d" MATRIX "%%p%d = tanh %%l%d\n", i, i,
+                 i, i, i, i + 1, i);
+    }
+    text_add(&text, "return %%p%d", LAYERS);
+    assert_in_range(count(bench, rewritten(bench, opt_recompute, text.bytes), OP_LINEAR, DOMAIN_PAIRS),
+                    LAYERS, 2 * LAYERS);
+}
+
+/* Before and after differentiation, the passes run in a random order. */
+static void rewrite_random_program(Bench *bench) {
+    static const Pass passes[] = {opt_hoist, opt_polynomials, opt_merge, opt_accumulate, opt_recompute};
+    const Potential *potential = &bench->potential;
+    Recipe recipe = random_recipe(bench);
+    recipe.widths[0] = 8, recipe.widths[1] = 3;
+    Value before[4] = {random_program(bench, recipe)}, after[4] = {before[0]};
+    diff_gradient(bench->graph, before[0], potential->vector, before + 1, 3);
+    Rows rows = rows_random(bench, 5, 4, 0.2);
+    if (random_margin(bench, before[0], &rows) < 1e-11) return;
+    for (size_t turn = 0; turn < 10; turn++) {
+        size_t results = turn < 5 ? 1 : 4;
+        if (turn == 2)
+            opt_tabulate(potential, after, 1);
+        else if (turn == 5)
+            diff_gradient(bench->graph, after[0], potential->vector, after + 1, 3);
+        else
+            passes[bench_below(bench, COUNT_OF(passes))](potential, after, results);
+        ir_verify(bench->graph, after, results, "a pass");
+    }
+    for (size_t i = 0; i < 4; i++)
+        expect_same(bench, &rows, before[i], after[i], i ? DOMAIN_PAIRS : DOMAIN_ATOMS, "all passes");
+}
+
+static void passes_keep_the_meaning_of_random_programs(void **state) {
+    (void)state;
+    SeedRange seeds = seed_range(100);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) bench_run(rewrite_random_program, seed, NULL);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        BENCH_TEST(hoist_moves_products_to_the_source),
+        BENCH_TEST(tabulate_replaces_radial_networks),
+        BENCH_TEST(tabulate_leaves_the_rest),
+        BENCH_TEST(tabulate_leaves_steps_exact),
+        BENCH_TEST(polynomials_collect_permutations),
+        BENCH_TEST(polynomials_keep_differences_whole),
+        BENCH_TEST(merge_joins_like_terms),
+        BENCH_TEST(merge_leaves_shared_terms_and_other_phases),
+        BENCH_TEST(accumulate_keeps_a_running_total),
+        BENCH_TEST(recompute_gives_each_phase_its_layer),
+        BENCH_TEST(recompute_leaves_a_stream_stored),
+        cmocka_unit_test(passes_keep_the_meaning_of_random_programs),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
