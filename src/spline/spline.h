@@ -15,7 +15,8 @@ typedef struct {
     double *value_errors, *slope_errors;
 } Splines;
 
-/* `definitions` are values on samples; `slopes` their derivatives. */
+/* `definitions` are values on samples; `slopes` their derivatives. Intervals are verified by sampling at
+ * least every 0.002 Å, so only a narrower feature that leaves no trace beside it can be missed. */
 Splines spline_tabulate(const Potential *potential, Arena *arena, const Value *definitions,
                         const Value *slopes, size_t count, double cutoff);
 

@@ -4,13 +4,16 @@
 #include "spline/grid.h"
 #include "spline/spline.h"
 
-enum { ROUNDS = 5, CHECKS = 3, MOST_INTERVALS = 2048, MOST_COEFFICIENTS = 1 << 23 };
+enum { ROUNDS = 5, CHECKS = 3, MOST_GAPS = 128, MOST_INTERVALS = 2048, MOST_COEFFICIENTS = 1 << 23 };
 
 /* Where a cubic's slope and value are furthest off, as shares of an interval. */
 static const double CHECK_AT[CHECKS] = {0.211, 0.5, 0.789};
+/* Next to a break the slope is worst at the very end, which is checked from this share of an interval inside.
+ */
+static const double AT_END = 1e-6;
 /* Errors relative to a lane's size, by order. The grid is refined towards the aim. An interval whose float32
  * table misses the limit is not used. */
-static const double AIM[SPLINE_ORDERS] = {3e-7, 2e-5}, LIMIT[SPLINE_ORDERS] = {2e-6, 1e-4};
+static const double AIM[SPLINE_ORDERS] = {3e-7, 8e-6}, LIMIT[SPLINE_ORDERS] = {2e-6, 1e-4};
 /* Å. Below the shortest interval, float32's rounding spoils the slope more than refining mends it. */
 static const double START = 0.5, FIRST_LENGTH = 0.05, SHORTEST = 0.002, LONGEST = 0.25;
 /* A lane's size is its largest |value| + 1 Å * |slope| from this much (Å) before a distance, or from half
@@ -31,6 +34,30 @@ typedef struct {
     double *exact;     /* [interval][CHECKS][order][lane] */
     double *sizes;     /* [interval][lane]: from that interval on. */
 } Fit;
+
+/* Distances within one interval, and the functions there: [distance][order][lane]. */
+typedef struct {
+    size_t interval, count;
+    const double *distances, *exact;
+} Checks;
+
+static Checks usual_checks(const Functions *functions, const Fit *fit, size_t interval) {
+    return (Checks){interval, CHECKS, fit->distances + interval * CHECKS,
+                    fit->exact + interval * CHECKS * SPLINE_ORDERS * functions->lanes};
+}
+
+/* From end to end, so that a feature which is narrower than the interval is met. */
+static Checks dense_checks(const Functions *functions, Arena *arena, const Fit *fit, size_t number) {
+    const PlanInterval *interval = &fit->grid.intervals[number];
+    size_t gaps = (size_t)fmin(ceil(1 / (interval->inverse_length * SHORTEST)), MOST_GAPS);
+    double *distances = NEW(arena, double, gaps + 1);
+    for (size_t i = 0; i <= gaps; i++)
+        distances[i] = interval->start +
+                       (AT_END + (1 - 2 * AT_END) * (double)i / (double)gaps) / interval->inverse_length;
+    return (Checks){number, gaps + 1, distances,
+                    grid_sample(functions->graph, arena, functions->results, SPLINE_ORDERS * functions->count,
+                                distances, gaps + 1)};
+}
 
 static void measure_sizes(const Functions *functions, Arena *arena, Fit *fit) {
     size_t lanes = functions->lanes;
@@ -66,7 +93,10 @@ static Fit fit_on(const Functions *functions, Arena *arena, Edges edges) {
     fit.distances = NEW(arena, double, fit.grid.count *CHECKS);
     for (size_t i = 0; i < fit.grid.count * CHECKS; i++) {
         const PlanInterval *interval = &fit.grid.intervals[i / CHECKS];
-        fit.distances[i] = interval->start + CHECK_AT[i % CHECKS] / interval->inverse_length;
+        double share = CHECK_AT[i % CHECKS];
+        if (i % CHECKS == 0 && edges.items[i / CHECKS].is_break) share = AT_END;
+        if (i % CHECKS == CHECKS - 1 && edges.items[i / CHECKS + 1].is_break) share = 1 - AT_END;
+        fit.distances[i] = interval->start + share / interval->inverse_length;
     }
     fit.exact = grid_sample(functions->graph, arena, functions->results, SPLINE_ORDERS * functions->count,
                             fit.distances, fit.grid.count * CHECKS);
@@ -87,17 +117,17 @@ static double spline_at(const double *column, size_t stride, const double *weigh
 }
 
 /* The largest relative error in an interval, among `width` lanes from `first`. */
-static double error_in(const Functions *functions, const Fit *fit, size_t number, int order, size_t first,
+static double error_in(const Functions *functions, const Fit *fit, Checks checks, int order, size_t first,
                        size_t width, bool as_stored) {
     const PlanInterval *intervals = fit->grid.intervals;
-    size_t lanes = functions->lanes, from = number;
+    size_t lanes = functions->lanes, number = checks.interval, from = number;
     while (from && intervals[from].start > fmin(intervals[number].start - LOOK_BACK, functions->cutoff / 2))
         from--;
     double worst = 0;
-    for (size_t check = number * CHECKS; check < (number + 1) * CHECKS; check++) {
+    for (size_t check = 0; check < checks.count; check++) {
         double weights[SPLINE_ORDERS][SPLINE_SUPPORT];
-        plan_spline_weights(&intervals[number], fit->distances[check], weights);
-        const double *exact = fit->exact + (check * SPLINE_ORDERS + (size_t)order) * lanes;
+        plan_spline_weights(&intervals[number], checks.distances[check], weights);
+        const double *exact = checks.exact + (check * SPLINE_ORDERS + (size_t)order) * lanes;
         for (size_t lane = first; lane < first + width; lane++) {
             double spline = spline_at(fit->coefficients + intervals[number].row * lanes + lane, lanes,
                                       weights[order], as_stored);
@@ -138,9 +168,10 @@ static bool plan_shares(const Functions *functions, Arena *arena, const Fit *fit
     for (size_t i = 0; i < count; i++) {
         double parts = 0, density = fit->grid.intervals[i].inverse_length;
         for (int order = 0; order < SPLINE_ORDERS; order++)
-            parts =
-                fmax(parts, pow(error_in(functions, fit, i, order, 0, functions->lanes, false) / AIM[order],
-                                1.0 / (SPLINE_SUPPORT - order)));
+            parts = fmax(parts, pow(error_in(functions, fit, usual_checks(functions, fit, i), order, 0,
+                                             functions->lanes, false) /
+                                        AIM[order],
+                                    1.0 / (SPLINE_SUPPORT - order)));
         good &= parts < 1.15 || density * SHORTEST > 0.9;
         densities[i] = fmin(fmax(density * fmin(fmax(parts, 0.5), 8), 1 / LONGEST), 1 / SHORTEST);
     }
@@ -165,14 +196,21 @@ static Splines verify(const Functions *functions, Arena *arena, const Fit *fit) 
         NEW(arena, double, count),
         NEW(arena, double, count)};
     double(*errors)[SPLINE_ORDERS] = arena_allocate(arena, count, sizeof *errors);
+    Arena *scratch = arena_create(functions->graph->trap);
     for (size_t interval = 0; interval < splines.interval_count; interval++) {
+        Checks usual = usual_checks(functions, fit, interval),
+               dense = dense_checks(functions, scratch, fit, interval);
         bool verified = true;
-        for (size_t i = 0, first = 0; i < count; first += ir_width(functions->graph, functions->results[i++]))
+        for (size_t i = 0, first = 0; i < count; i++) {
+            uint32_t width = ir_width(functions->graph, functions->results[i]);
             for (int order = 0; order < SPLINE_ORDERS; order++) {
-                errors[i][order] = error_in(functions, fit, interval, order, first,
-                                            ir_width(functions->graph, functions->results[i]), true);
+                errors[i][order] = fmax(error_in(functions, fit, usual, order, first, width, true),
+                                        error_in(functions, fit, dense, order, first, width, true));
                 verified &= errors[i][order] <= LIMIT[order];
             }
+            first += width;
+        }
+        arena_clear(scratch);
         splines.intervals[interval].verified = verified;
         for (size_t i = 0; verified && i < count; i++) {
             splines.value_errors[i] = fmax(splines.value_errors[i], errors[i][0]);
