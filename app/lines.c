@@ -166,9 +166,15 @@ ReadResult lines_next(Lines *lines, Failure *failure) {
 
 void lines_hold(Lines *lines) { lines->held = true; }
 
-bool lines_has_more_waiting(const Lines *lines) {
-    for (size_t i = lines->at; i < lines->filled; i++)
-        if (lines->block[i] > ' ') return true;
+bool lines_has_more_waiting(const Lines *lines, char remark) {
+    unsigned char first = 0; /* Of the line, after its blanks. */
+    for (size_t i = lines->at; i < lines->filled; i++) {
+        unsigned char byte = lines->block[i];
+        if (!first && byte > ' ') first = byte;
+        if (byte != '\n' && byte != '\r') continue;
+        if (first && first != remark) return true;
+        first = 0;
+    }
     return false;
 }
 

@@ -43,8 +43,9 @@ ReadResult lines_next(Lines *lines, Failure *failure);
 /* Makes the next read give the current line again. */
 void lines_hold(Lines *lines);
 
-/* Whether more than blanks has arrived, so that reading a line of a pipe is unlikely to wait. */
-bool lines_has_more_waiting(const Lines *lines);
+/* Whether a whole line has arrived that is not blank and does not begin with `remark`, so that reading up to
+ * it in a pipe is unlikely to wait. */
+bool lines_has_more_waiting(const Lines *lines, char remark);
 
 /* The first bytes that were read, by which a format can be told. */
 Span lines_head(const Lines *lines);

@@ -295,7 +295,7 @@ static bool read_body(Parser *parser, size_t count) {
 /* Finds a count that is too small before the frame is used. A pipe is not waited for, as its writer may be
  * waiting for this frame's result; there the surplus fails as the next frame. */
 static bool check_sequel(Parser *parser) {
-    if (!parser->lines->is_regular && !lines_has_more_waiting(parser->lines)) return true;
+    if (!parser->lines->is_regular && !lines_has_more_waiting(parser->lines, '#')) return true;
     Span line;
     ReadResult result = next_content(parser, true, &line);
     if (result != READ_OK) return result == READ_END;
