@@ -30,6 +30,12 @@ def periodic(lattice: str, *atoms: str) -> str:
     return f'{len(atoms)}\nLattice="{lattice}"\n' + "".join(f"{atom}\n" for atom in atoms)
 
 
+def flat(value: Any) -> list[float]:
+    if isinstance(value, list):
+        return [number for item in value for number in flat(item)]
+    return [] if value is None else [value]
+
+
 def setUpModule() -> None:
     """Gives the tests one cache, so that only those about caching compile again."""
     folder = tempfile.TemporaryDirectory()
@@ -78,6 +84,14 @@ class CommandTest(unittest.TestCase):
     def objects(self, *arguments: object, text: str = "") -> list[Any]:
         return [json.loads(line) for line in self.output(*arguments, "--json", text=text).splitlines()]
 
+    def assert_agree(self, got: list[Any], expected: list[Any], tolerance: float) -> None:
+        """Compares results of eval, each quantity relative to its largest value in any frame."""
+        self.assertEqual([frame["pairs"] for frame in got], [frame["pairs"] for frame in expected])
+        for key in ["energy", "energies", "forces", "stress"]:
+            ours, theirs = (flat([frame[key] for frame in frames]) for frames in [got, expected])
+            error = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
+            self.assertLessEqual(error, tolerance * max(map(abs, theirs)), key)
+
     def assert_fails(self, run: Run, *patterns: str) -> None:
         self.assertEqual(run.returncode, 1, run.stderr)
         self.assertFalse(run.stdout)
@@ -88,7 +102,7 @@ class CommandTest(unittest.TestCase):
 
 class Usage(CommandTest):
     def test_help_and_version_go_to_standard_output(self) -> None:
-        for command in ["eval", "bench", "info", "convert"]:
+        for command in ["eval", "bench", "compile", "info", "devices", "convert"]:
             self.assertIn(f"\n  {command} ", self.output("--help"))
             self.assertIn(f"Usage: gradyn {command} ", self.output(command, "-h"))
         self.assertRegex(self.output("--version"), r"\Agradyn \d+\.\d+\.\d+\n\Z")
@@ -112,6 +126,13 @@ class Usage(CommandTest):
             "eval a b --repeat 2,2,2": "--repeat",
             "bench a b --repeat 2,2": "--repeat",
             "bench a b --repeat 2,0,2": "--repeat",
+            "bench a b --batch 0": "--batch",
+            "bench a b --skin -1": "--skin",
+            "bench a b --skin nan": "--skin",
+            "eval a b --arch sm_90": "--arch",
+            "compile a": "--output",
+            "compile a -o -": "standard output",
+            "devices a": "'a'",
             "convert a -o POSCAR": "POSCAR",
             "convert a -o out.xyz.gz": "gzip",
         }
@@ -247,14 +268,63 @@ class Results(CommandTest):
         self.assertGreater(bench["peak_bytes"], 0)
         self.assertAlmostEqual(bench["microseconds_per_atom"], bench["seconds"] * 1e6 / 384)
 
+    def test_bench_counts_a_whole_batch(self) -> None:
+        (single,) = self.objects("eval", MODEL, CRYSTAL)
+        (bench,) = self.objects("bench", MODEL, CRYSTAL, "--batch", 3)
+        self.assertEqual((bench["systems"], bench["atoms"], bench["pairs"]), (3, 192, 3 * single["pairs"]))
+        self.assertEqual((bench["device"], bench["searches"]), ("cpu", 3 * (bench["calls"] + 1)))
+
+    def test_bench_with_a_skin_searches_once(self) -> None:
+        self.assertEqual(self.objects("bench", MODEL, CRYSTAL, "--skin", 0.5)[0]["searches"], 1)
+
     def test_info_describes_the_model(self) -> None:
         odd = self.write(os.fsdecode(b'a"\xff.onnx'), MODEL.read_bytes())
         (info,) = self.objects("info", odd.name)
         self.assertEqual((info["model"], info["elements"]), ('a"\ufffd.onnx', [14]))
         self.assertGreater(info["kernels"], 0)
         self.assertLess(max(table["value_error"] for table in info["tables"]), 1e-4)
+        self.assertLess(info["tables"][0]["exact_intervals"], info["tables"][0]["intervals"])
         self.assertEqual(self.objects("info", MODEL, "--exact")[0]["tables"], [])
         self.assertRegex(self.output("info", MODEL), r"(?s)Si\n.*cutoff")
+
+
+class Batches(CommandTest):
+    def test_each_frame_keeps_its_own_results_and_keys(self) -> None:
+        frames = [f"2\nname=f{i}\nSi 0 0 0\nSi 0 0 {2 + i / 1000}\n" for i in range(600)]
+        frames[300] = CRYSTAL.read_text()
+        results = self.objects("eval", MODEL, self.write("many.xyz", "".join(frames)), "-o", "out.xyz")
+        self.assertEqual(len(results), len(frames))
+        for i in [0, 255, 256, 300, 301, 599]:
+            self.assertEqual([results[i]], self.objects("eval", MODEL, "-", text=frames[i]))
+        comments = [line for line in (self.folder / "out.xyz").read_text().splitlines() if "name=f" in line]
+        keys = [dict(entry.split("=") for entry in shlex.split(comment)) for comment in comments]
+        expected = [(f"f{i}", result["energy"]) for i, result in enumerate(results) if i != 300]
+        self.assertEqual([(entry["name"], float(entry["energy"])) for entry in keys], expected)
+
+    def test_frames_before_a_faulty_one_are_printed(self) -> None:
+        cases = {
+            "1\n\nRa 0 0 0\n" + DIMER: r"frame 4 \(line 13\): atom 0 is Ra",
+            "1\n\nRa 0 0 0\n2\n": r"frame 4 \(line 13\): atom 0 is Ra",
+            "2\n\nSi 0 0 0\n": "line 15: truncated",
+        }
+        for rest, message in cases.items():
+            with self.subTest(rest):
+                run = self.gradyn("eval", MODEL, "-", "--json", text=3 * DIMER + rest)
+                self.assertEqual((run.returncode, len(run.stdout.splitlines())), (1, 3))
+                self.assertRegex(run.stderr, message)
+
+    def test_a_pipe_is_answered_before_it_is_waited_for(self) -> None:
+        process = self.start("eval", MODEL, "-", "--json")
+        assert process.stdin and process.stdout
+        for text in [DIMER, DIMER + "# a remark\n", DIMER + DIMER[:8], DIMER[8:]]:
+            process.stdin.write(text)
+            process.stdin.flush()
+            self.assertTrue(select.select([process.stdout], [], [], PATIENCE)[0])
+            self.assertEqual(json.loads(process.stdout.readline())["pairs"], 2)
+        process.stdin.write("1\n\nRa 0 0 0\n")
+        process.stdin.flush()
+        self.assertEqual(process.wait(PATIENCE), 1)
+        self.assertIn("frame 5", process.communicate()[1])
 
 
 class Refusals(CommandTest):
@@ -297,6 +367,7 @@ class Compiling(CommandTest):
         self.use_empty_cache()
         self.environment["GRADYN_CC"] = str(self.folder / "missing-cc")
         self.assert_fails(self.gradyn("eval", MODEL, CRYSTAL), "compiler", "missing-cc")
+        self.assert_fails(self.gradyn("info", self.write("cut.onnx", MODEL.read_bytes()[:999])), "cut.onnx")
 
     def test_a_damaged_cache_entry_is_rebuilt(self) -> None:
         cache = self.use_empty_cache()
