@@ -21,7 +21,7 @@ check_c_format() {
 }
 
 check_c() {
-    printf '%s\0' src/*/*.c app/*.c tests/*.c tests/support/*.c |
+    printf '%s\0' src/*/*.c app/*.c tests/*.c tests/support/*.c tests/doubles/*.c |
         xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics
 }
 

@@ -1,7 +1,5 @@
 /* Cutting a pair list into tiles, and filling the arrays that kernels read. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "device/cpu.h"
 
@@ -28,7 +26,6 @@ static size_t cut_tiles(const Workspace *workspace, Tile *tiles) {
     size_t size = pairs->atoms / WANTED_TILES / SMALLEST_TILE * SMALLEST_TILE, count = 0,
            most = most_pairs_in_tile(workspace);
     size = size < SMALLEST_TILE ? SMALLEST_TILE : size > LARGEST_TILE ? LARGEST_TILE : size;
-    if (getenv("GT")) size = atoi(getenv("GT"));
     for (size_t first = 0, end; first < pairs->atoms; first = end, count++) {
         for (end = first + 1; end < pairs->atoms && end < first + size; end++)
             if ((size_t)(pairs->offsets[end + 1] - pairs->offsets[first]) > most) break;
