@@ -405,7 +405,7 @@ static void any_allocation_may_fail(void **state) {
         double share = (1 - cos(M_PI * (double)i / (double)samples)) / 2;
         snprintf(name, sizeof name, "%zu", i);
         assert_true(survives_failure(file, scratch_path(path, *state, name),
-                                     (size_t)(share * (double)(cold - warm / 2)), &expected));
+                                     (size_t)(share * (double)(cold - warm)), &expected));
     }
     free(file.bytes);
 }

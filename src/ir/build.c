@@ -109,28 +109,29 @@ static size_t collect_terms(const Graph *graph, Term *terms, size_t count) {
 static void fold_known_terms(Graph *graph, Arena *arena, Term *terms, size_t count) {
     Value key = {0};
     uint32_t width = 1;
-    LIST(Term *) known = {0};
+    LIST(size_t) known = {0};
     for (size_t i = 0; i < count; i++) {
         const Node *node = ir_node(graph, terms[i].value);
         if (!is_known(node)) continue;
         if (!key.id) key = ir_key(graph, node);
         if (node->op == OP_LOOKUP && node->args[0].id != key.id) continue;
         if (node->width > width) width = node->width;
-        PUSH(arena, known, &terms[i]);
+        PUSH(arena, known, i);
     }
-    if (!known.count || (known.count == 1 && (known.items[0]->coefficient == 1 || (key.id && count > 1))))
+    if (!known.count ||
+        (known.count == 1 && (terms[known.items[0]].coefficient == 1 || (key.id && count > 1))))
         return;
     size_t rows = ir_key_rows(graph, key);
     double *table = NEW(arena, double, rows *width);
     for (size_t i = 0; i < known.count; i++) {
-        Term *term = known.items[i];
+        Term *term = &terms[known.items[i]];
         const Node *node = ir_node(graph, term->value);
         for (size_t row = 0; row < rows; row++)
             for (size_t lane = 0; lane < width; lane++)
                 table[row * width + lane] += term->coefficient * known_at(graph, node, row, lane);
         term->coefficient = 0;
     }
-    *known.items[0] = (Term){unsplat(graph, ir_lookup(graph, key, table, width)), 1};
+    terms[known.items[0]] = (Term){unsplat(graph, ir_lookup(graph, key, table, width)), 1};
 }
 
 Value ir_combine(Graph *graph, const Value *values, const double *coefficients, size_t count) {
@@ -249,9 +250,11 @@ static Value simplify(Graph *graph, Op op, const Value *args) {
 }
 
 Value ir_apply(Graph *graph, Op op, const Value *args) {
-    size_t arity = (size_t)ir_ops[op].arity;
-    uint32_t width = join(graph, op, args, arity).width;
     Value bare[3] = {{0}};
+    size_t arity = (size_t)ir_ops[op].arity;
+    if (ir_ops[op].kind != KIND_ELEMENTWISE || arity > COUNT_OF(bare))
+        trap_raise(graph->trap, GRADYN_INTERNAL_ERROR, "%s is not elementwise", ir_ops[op].name);
+    uint32_t width = join(graph, op, args, arity).width;
     for (size_t i = 0; i < arity; i++) bare[i] = unsplat(graph, args[i]);
     Node node = join(graph, op, bare, arity);
     Value result = fold_known(graph, &node);

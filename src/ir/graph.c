@@ -20,6 +20,11 @@ double ir_evaluate(Op op, double a, double b, double c) {
     }
 }
 
+static void append_node(Graph *graph, Node node) {
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the list holds pointers, so that nodes never move. */
+    PUSH(graph->arena, graph->nodes, arena_copy(graph->arena, &node, 1, sizeof node));
+}
+
 Graph *ir_create(Trap *trap) {
     Arena *arena = arena_create(trap);
     Graph *graph = NEW(arena, Graph, 1);
@@ -28,9 +33,8 @@ Graph *ir_create(Trap *trap) {
     graph->scratch = arena_create(trap);
     graph->node_keys.arena = graph->data.arena = graph->lists.arena = graph->selections.arena = arena;
     graph->domains[DOMAIN_NONE].name = "any";
-    Node *none = NEW(arena, Node, 1);
-    *none = (Node){.op = OP_CONSTANT, .width = 1, .detail = ir_add_data(graph, &(double){NAN}, 1)};
-    PUSH(arena, graph->nodes, none);
+    append_node(graph,
+                (Node){.op = OP_CONSTANT, .width = 1, .detail = ir_add_data(graph, &(double){NAN}, 1)});
     return graph;
 }
 
@@ -69,7 +73,7 @@ Value ir_add_node(Graph *graph, Node node) {
         node.args = graph->lists.keys.items[args].bytes;
         if (node.coefficients) node.coefficients = graph->data.keys.items[coefficients].bytes;
         node.phase = ir_phase_of(graph, &node);
-        PUSH(graph->arena, graph->nodes, arena_copy(graph->arena, &node, 1, sizeof node));
+        append_node(graph, node);
     }
     return value;
 }

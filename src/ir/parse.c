@@ -140,7 +140,8 @@ static Line read_line(Parser *parser) {
 
 /* The lanes of data that has so many rows. */
 static uint32_t data_width(const Parser *parser, const Line *line, size_t rows) {
-    require(parser, rows && line->data.count && line->data.count % rows == 0, "the data has the wrong size");
+    if (!rows || !line->data.count || line->data.count % rows)
+        trap_raise(parser->graph->trap, GRADYN_BAD_MODEL, "the data has the wrong size");
     return (uint32_t)(line->data.count / rows);
 }
 

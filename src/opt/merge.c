@@ -114,7 +114,7 @@ static Value merge_sum(Merger *merger, const Sum *terms) {
         double kind[] = {node->op, node->phase, ir_width(graph, linear ? value : node->args[0]), through.id,
                          linear ? coefficient : 0};
         uint32_t group = intern(&kinds, kind, sizeof kind);
-        if (group == groups.count) PUSH(merger->arena, groups, (Sum){0});
+        while (groups.count <= group) PUSH(merger->arena, groups, (Sum){0});
         add_term(merger->arena, &groups.items[group], value, coefficient);
     }
     for (size_t group = 0; group < groups.count; group++) add_merged(merger, &sum, &groups.items[group]);
