@@ -1,4 +1,7 @@
-/* Tests compiled potentials on every device against the interpreter on the program as it was built. */
+/* Tests compiled potentials on every device against the interpreter on the program as it was built.
+ *
+ * $GRADYN_TEST_DEVICE=opencl runs that device alone, with all the listed programs. $GRADYN_TEST_SEEDS=500
+ * runs that many random programs and nothing else, from $GRADYN_TEST_FIRST_SEED. */
 #include "support/compiled_program.h"
 #include "support/random_program.h"
 
@@ -6,12 +9,13 @@
 
 typedef struct {
     const Device *device;
-    uint64_t seeds;
+    uint64_t seeds, listed; /* How many random programs it runs, and how many of each list. */
 } Machine;
 
+/* PoCL takes seconds to compile the kernels of one program. */
 static const Machine machines[] = {
-    {&device_cpu, 6},
-    {&device_opencl, 2},
+    {&device_cpu, 6, UINT64_MAX},
+    {&device_opencl, 2, 1},
 };
 
 typedef struct {
@@ -20,7 +24,7 @@ typedef struct {
 } ListShape;
 
 /* One evaluator takes them in turn, so each meets what the last left in the buffers. */
-static const ListShape list_shapes[] = {{31, 7, 0.2}, {7, 0, 1}, {1, 3, 0.2}, {8, 40, 0.6}, {53, 2, 0.6}};
+static const ListShape list_shapes[] = {{31, 7, 0.2}, {7, 0, 1}, {1, 3, 0.2}, {8, 40, 0.6}, {110, 2, 0.6}};
 
 typedef struct {
     Build build;
@@ -82,6 +86,10 @@ static const Machine *machine_of(void **state) {
     return machine;
 }
 
+static uint64_t share_of(const Machine *machine, uint64_t listed) {
+    return getenv("GRADYN_TEST_DEVICE") || listed < machine->listed ? listed : machine->listed;
+}
+
 static void random_operations(void **state) {
     const Machine *machine = machine_of(state);
     size_t compared = 0, skipped = 0;
@@ -99,11 +107,12 @@ static void every_motif(void **state) {
         {0, 1 << MOTIF_MANY_LANE_SUMS | 1 << MOTIF_MANY_SUMS, {64, 20}},
         {0, 1 << MOTIF_LONG_WIDE, {20, 20}},
         {0, 1 << MOTIF_LONG_SCALAR, {3, 3}},
+        {0, 1 << MOTIF_MANY_TABLES, {130, 130}},
     };
     const Machine *machine = machine_of(state);
     size_t compared = 0, skipped = 0;
     uint64_t first = seed_range(0).first;
-    for (uint64_t i = 0; i < COUNT_OF(recipes); i++)
+    for (uint64_t i = 0; i < share_of(machine, COUNT_OF(recipes)); i++)
         bench_run(compare, first + i,
                   &(Case){build_for(machine, first + i), &recipes[i], NULL, &compared, &skipped});
     assert_true(skipped <= compared / 4);
@@ -116,12 +125,12 @@ static void degenerate_energies(void **state) {
         /* It counts pairs, so its gradient is zero. */
         "%one = constant {1}\n%n = segment_sum %one %neighbors\n%e = mul %n %n\nreturn %e",
         /* Its gradient is a constant, and its table's slopes are. */
-        "%w = constant {1 2 3}\n%f = mul %r %w\n%g = segment_sum %f %centers\n%h = lane_sum %g\n"
-        "%s = segment_sum %x %centers\n%e = combine 1*%s 0.1*%h\nreturn %e",
+        ("%w = constant {1 2 3}\n%f = mul %r %w\n%g = segment_sum %f %centers\n%h = lane_sum %g\n"
+         "%s = segment_sum %x %centers\n%e = combine 1*%s 0.1*%h\nreturn %e"),
     };
     const Machine *machine = machine_of(state);
     size_t compared = 0, skipped = 0;
-    for (uint64_t i = 0; i < COUNT_OF(texts); i++)
+    for (uint64_t i = 0; i < share_of(machine, COUNT_OF(texts)); i++)
         bench_run(compare, i, &(Case){build_for(machine, i), NULL, texts[i], &compared, &skipped});
     assert_int_equal(skipped, 0);
 }

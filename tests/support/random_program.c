@@ -245,16 +245,30 @@ static void add_polynomial(Maker *maker) {
     put(maker, pool, ir_combine(graph, terms, bench_numbers(maker->bench, 27, 0.6), 27));
 }
 
-static void add_many_lane_sums(Maker *maker) {
+/* With a table for each sum, a wide kernel reads so much that it takes its lanes in several blocks. */
+static void add_lane_sums(Maker *maker, Pool pool, bool tables, uint32_t maxima) {
     Graph *graph = maker->graph;
-    Pool pool = below(maker, 3) ? PAIRS : ATOMS;
-    uint32_t width = wide(maker), maxima = below(maker, 3);
+    uint32_t width = maker->recipe.widths[0];
     Value source = pick_of_width(maker, pool, width), sums[21];
     source = ir_add(graph, source, known(maker, key_of(maker, pool), width));
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        sums[i] = reduce_lanes(maker, i % 8 == 1 && i / 8 < maxima ? OP_LANE_MAX : OP_LANE_SUM,
-                               ir_mul(graph, source, known(maker, (Value){0}, width)));
+    for (size_t i = 0; i < COUNT_OF(sums); i++) {
+        Value factor = known(maker, (Value){0}, width);
+        if (tables) factor = ir_mul(graph, factor, maker->pools[RADIAL].items[0]);
+        Op op = i % 8 == 1 && i / 8 < maxima ? OP_LANE_MAX : OP_LANE_SUM;
+        sums[i] = reduce_lanes(maker, op, ir_mul(graph, source, factor));
+    }
     put(maker, pool, layer(maker, (Value){0}, sums, COUNT_OF(sums), any_width(maker)));
+}
+
+static void add_many_lane_sums(Maker *maker) {
+    Pool pool = below(maker, 3) ? PAIRS : ATOMS;
+    add_lane_sums(maker, pool, false, below(maker, 3));
+}
+
+static void add_many_tables(Maker *maker) {
+    Value message = pick_of_width(maker, PAIRS, maker->recipe.widths[0]);
+    add_lane_sums(maker, PAIRS, true, 0);
+    put(maker, ATOMS, reduce_rows(maker, OP_SEGMENT_SUM, message, maker->potential->centers));
 }
 
 static void add_many_sums(Maker *maker) {
@@ -320,6 +334,7 @@ static void (*const motifs[MOTIF_COUNT])(Maker *maker) = {
     [MOTIF_PICKED] = add_picked,
     [MOTIF_POLYNOMIAL] = add_polynomial,
     [MOTIF_MANY_LANE_SUMS] = add_many_lane_sums,
+    [MOTIF_MANY_TABLES] = add_many_tables,
     [MOTIF_MANY_SUMS] = add_many_sums,
     [MOTIF_CROSSINGS] = add_crossings,
     [MOTIF_EVERY_FUNCTION] = add_every_function,

@@ -11,6 +11,7 @@ typedef enum {
     MOTIF_PICKED,         /* Products picked by the centre's, the neighbour's and the atom's element. */
     MOTIF_POLYNOMIAL,     /* Every permutation of a cubic's monomials, with weights by element. */
     MOTIF_MANY_LANE_SUMS, /* More reductions of lanes in one kernel than a vector holds. */
+    MOTIF_MANY_TABLES,    /* Lane sums over more rows of tables than the first-level cache holds. */
     MOTIF_MANY_SUMS,      /* More sums into the centre than the registers hold. */
     MOTIF_CROSSINGS,      /* Sums and maxima, wide and scalar, through every index. */
     MOTIF_EVERY_FUNCTION, /* Every elementwise operation. */
