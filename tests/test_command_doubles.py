@@ -68,6 +68,13 @@ class Doubles(CommandTest):
                 (info,) = self.objects("info", "FILE", "--device", f"{kind}:1")
                 self.assertEqual(info["device"], f"{kind}:1")
 
+    def test_an_amd_architecture_may_name_modes(self) -> None:
+        for arch in [self.devices["hip:0"]["arch"], "gfx942:xnack-"]:
+            self.output("info", self.compiled(arch), "--device", "hip")
+        self.assert_fails(
+            self.gradyn("info", self.compiled("gfx942:xnack+"), "--device", "hip"), "not for hip:0"
+        )
+
     def test_exhausted_memory_is_named(self) -> None:
         frames = self.write("frames.xyz", DIMER + grid(26))
         for kind, (arch, _) in KINDS.items():

@@ -5,11 +5,14 @@
 
 #include "base/arena.h"
 
-static const Device *const kinds[] = {&device_cpu, &device_cuda, &device_hip, &device_opencl};
+enum { KINDS = 4 };
 
+static const Device *const kinds[KINDS] = {&device_cpu, &device_cuda, &device_hip, &device_opencl};
+
+/* An AMD architecture may go on with modes, as in gfx942:xnack-, which its driver checks. */
 static const struct {
-    const char *prefix, *digits, *kind;
-} families[] = {{"sm_", "0123456789", "cuda"}, {"gfx", "0123456789abcdef", "hip"}};
+    const char *prefix, *digits, *ends, *kind;
+} families[] = {{"sm_", "0123456789", "", "cuda"}, {"gfx", "0123456789abcdef", ":", "hip"}};
 
 /* Of a device's number, which then fits an int, and of an architecture's. */
 enum { MOST_DIGITS = 9 };
@@ -23,19 +26,20 @@ DeviceName devices_name(const Device *device, int number) {
     return name;
 }
 
-static bool is_numeral(const char *text, const char *digits) {
-    size_t length = strlen(text);
-    return length && length <= MOST_DIGITS && strspn(text, digits) == length;
+/* Whether digits lead up to the text's end or to one of `ends`. */
+static bool is_numeral(const char *text, const char *digits, const char *ends) {
+    size_t length = strspn(text, digits);
+    return length && length <= MOST_DIGITS && strchr(ends, text[length]);
 }
 
 static bool parse(const char *name, Choice *choice) {
     *choice = (Choice){0};
     size_t length = strcspn(name, ":");
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+    for (size_t i = 0; i < KINDS; i++)
         if (strlen(kinds[i]->name) == length && !memcmp(kinds[i]->name, name, length))
             choice->device = kinds[i];
     if (name[length]) {
-        if (!is_numeral(name + length + 1, "0123456789")) return false;
+        if (!is_numeral(name + length + 1, "0123456789", "")) return false;
         for (const char *at = name + length + 1; *at; at++)
             choice->number = 10 * choice->number + (*at - '0');
     }
@@ -60,7 +64,8 @@ gradyn_status devices_choose_arch(const char *name, const char *arch, Choice *ch
     const char *kind = NULL;
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         size_t length = strlen(families[i].prefix);
-        if (!strncmp(arch, families[i].prefix, length) && is_numeral(arch + length, families[i].digits))
+        if (!strncmp(arch, families[i].prefix, length) &&
+            is_numeral(arch + length, families[i].digits, families[i].ends))
             kind = families[i].kind;
     }
     if (!kind)
@@ -81,7 +86,7 @@ gradyn_status devices_choose_arch(const char *name, const char *arch, Choice *ch
 gradyn_status gradyn_list_devices(void (*each)(void *context, const gradyn_device_info *info), void *context,
                                   gradyn_error *error) {
     if (!each) return fail(error, GRADYN_BAD_ARGUMENT, "the function to call for each device is NULL");
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+    for (size_t i = 0; i < KINDS; i++) {
         const Device *device = kinds[i];
         gradyn_error cause;
         int count;

@@ -162,10 +162,16 @@ static Phrase target_name(const char *device, const char *arch) {
     return phrase;
 }
 
-/* An AMD device adds its modes to its architecture, as in gfx942:xnack-. Code that names none runs in all. */
+/* An AMD device adds its modes to its architecture, as in gfx942:xnack-. Code runs in either setting of a
+ * mode that it does not name. */
 static bool arch_fits(const char *built, const char *present) {
-    size_t length = strlen(built);
-    return !strncmp(built, present, length) && (!present[length] || present[length] == ':');
+    size_t length = strcspn(built, ":");
+    if (length != strcspn(present, ":") || memcmp(built, present, length) != 0) return false;
+    for (const char *mode = built + length; *mode; mode += length) {
+        length = 1 + strcspn(mode + 1, ":");
+        if (!memmem(present, strlen(present), mode, length)) return false;
+    }
+    return true;
 }
 
 /* Another build's code is never run, so it does not matter which processor that was made for. */
