@@ -146,7 +146,6 @@ static bool enqueue(Run *run) {
 }
 
 static bool evaluate_frames(Run *run) {
-    if (!(run->frames = calloc(MOST_FRAMES, sizeof *run->frames))) return FAIL(run->failure, "out of memory");
     /* The writer of a pipe may be waiting for the results so far. */
     run->input.lines.before_waiting = drain;
     run->input.lines.context = run;
@@ -162,16 +161,20 @@ static bool evaluate_frames(Run *run) {
 
 /* Whatever can fail quickly comes before the load, which may compile for many seconds. */
 static bool run_eval(const char *const *operands, const Options *options, Failure *failure) {
+    Frame *frames = calloc(MOST_FRAMES, sizeof *frames);
+    if (!frames) return FAIL(failure, "out of memory");
     bool on_cpu = !options->device || strncmp(options->device, "cpu", 3) == 0;
-    Run run = {
-        .options = options, .most_atoms = on_cpu ? MOST_ATOMS_ON_CPU : MOST_ATOMS_ON_GPU, .failure = failure};
+    Run run = {.options = options,
+               .frames = frames,
+               .most_atoms = on_cpu ? MOST_ATOMS_ON_CPU : MOST_ATOMS_ON_GPU,
+               .failure = failure};
     const char *output = options->output;
     bool done = (!output || command_output_format(output, options, &run.format, failure)) &&
                 input_open(&run.input, operands[1], failure) && input_check_all(&run.input, failure) &&
                 (!output || output_open(&run.output, output, failure)) &&
                 calculator_load(&run.calculator, operands[0], options, failure) &&
                 calculator_start(&run.calculator, options, failure) && evaluate_frames(&run);
-    free(run.frames);
+    free(frames);
     batch_free(&run.batch);
     calculator_free(&run.calculator);
     output_close(&run.output);

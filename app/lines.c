@@ -172,7 +172,7 @@ bool lines_has_more_waiting(const Lines *lines, char remark) {
         unsigned char byte = lines->block[i];
         if (!first && byte > ' ') first = byte;
         if (byte != '\n' && byte != '\r') continue;
-        if (first && first != remark) return true;
+        if (first && first != (unsigned char)remark) return true;
         first = 0;
     }
     return false;

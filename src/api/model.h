@@ -13,7 +13,7 @@ struct gradyn_model {
 };
 
 /* Takes over the plan, even if it fails. */
-gradyn_status model_from_plan(const Device *device, int number, Plan *plan, gradyn_model **model,
+gradyn_status model_from_plan(const Device *device, int number, Plan *plan, gradyn_model **result,
                               gradyn_error *error);
 
 #endif

@@ -26,7 +26,7 @@ typedef struct {
 bool compiled_recognise(const void *bytes, size_t size);
 
 /* Checks a recognised file, and points `compiled` into it. `name` appears in messages. */
-gradyn_status compiled_open(const char *name, const void *bytes, size_t size, Compiled *compiled,
+gradyn_status compiled_open(const char *name, const void *file, size_t size, Compiled *compiled,
                             gradyn_error *error);
 
 /* Fails if compiled_write could not begin, and changes nothing. */
