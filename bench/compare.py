@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time gradyn beside PyTorch on the same models and structures: one thread each, float32.
+"""Time gradyn beside PyTorch on the same models and structures, in float32: one thread each, or one GPU.
 
 Both compute energy, forces and stress. The speed-up sets gradyn's whole call, neighbour search included,
 against PyTorch's model call alone. A model is measured when its Python is given.
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,72 +40,120 @@ HEADER = [
 class Model:
     title: str
     family: str
-    python: Path
-    checkpoint: str
-    onnx: Path
+    python: Path | None
+    checkpoint: str | None
+    onnx: Path | None
 
 
-def parse_arguments() -> tuple[argparse.Namespace, list[Model]]:
-    parser = argparse.ArgumentParser(description=__doc__)
+@dataclass(frozen=True)
+class Comparison:
+    timing: dict[str, Any]  # Of gradyn bench.
+    pytorch: dict[str, Any]  # Of torch_worker.py.
+    largest_force: float
+    force_error: float
+
+    @property
+    def speed_up(self) -> float:
+        return float(self.pytorch["model_seconds"] / self.timing["seconds"])
+
+    def figures(self) -> list[str]:
+        """Return the cells of HEADER, from the atoms on."""
+        seconds = (self.pytorch["calculator_seconds"], self.pytorch["model_seconds"], self.timing["seconds"])
+        return [
+            f"{self.timing['atoms']:,}",
+            f"{self.timing['pairs']:,}",
+            *(microseconds(time / self.timing["atoms"]) for time in seconds),
+            f"{self.speed_up:.1f}",
+            f"{self.largest_force:.1f}",
+            f"{self.force_error:.1e}",
+        ]
+
+
+def microseconds(seconds: float) -> str:
+    return f"{1e6 * seconds:,.0f}" if seconds >= 1e-4 else f"{1e6 * seconds:.2f}"
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sevennet-python", type=Path, help="one with tools/requirements-sevennet.txt")
     parser.add_argument(
         "--sevennet-onnx", type=Path, default=ROOT.parent / "shared/models/sevennet-0.onnx", help="SevenNet-0"
     )
     parser.add_argument("--mace-python", type=Path, help="one with tools/requirements-mace.txt")
-    parser.add_argument("--mace-checkpoint", type=Path, help="the PyTorch model")
+    parser.add_argument("--mace-checkpoint", help="the PyTorch model")
     parser.add_argument("--mace-onnx", type=Path, help="its float32 export")
+    parser.add_argument("--torch-device", help="PyTorch's name for the device; needed with opencl")
+
+
+def models_of(given: argparse.Namespace) -> list[Model]:
+    return [
+        Model("SevenNet-0", "sevennet", given.sevennet_python, "7net-0", given.sevennet_onnx),
+        Model("MACE", "mace", given.mace_python, given.mace_checkpoint, given.mace_onnx),
+    ]
+
+
+def torch_name(device: str) -> str | None:
+    """Return PyTorch's name for one of gradyn's devices. Its ROCm build calls AMD's cards cuda."""
+    kind, _, number = device.partition(":")
+    return {"cpu": "cpu", "cuda": f"cuda:{number or 0}", "hip": f"cuda:{number or 0}"}.get(kind)
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[Model]]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_model_options(parser)
+    parser.add_argument("--device", default="cpu", help="as gradyn takes it (default cpu)")
+    parser.add_argument("--cells", type=int, default=3, help="8 * CELLS**3 atoms (default 3)")
     parser.add_argument("--calls", type=int, default=3, help="PyTorch's timed calls (default 3)")
     add_program_option(parser)
     given = parser.parse_args()
 
-    models = []
-    if given.sevennet_python:
-        models.append(Model("SevenNet-0", "sevennet", given.sevennet_python, "7net-0", given.sevennet_onnx))
-    if given.mace_python:
-        if not (given.mace_checkpoint and given.mace_onnx):
-            parser.error("--mace-python needs --mace-checkpoint and --mace-onnx")
-        models.append(Model("MACE", "mace", given.mace_python, str(given.mace_checkpoint), given.mace_onnx))
+    models = [model for model in models_of(given) if model.python]
+    given.torch_device = given.torch_device or torch_name(given.device)
     if not models:
         parser.error("give --sevennet-python, --mace-python or both")
-    if given.calls < 1:
-        parser.error("--calls must be at least 1")
+    if not all(model.checkpoint and model.onnx for model in models):
+        parser.error("--mace-python needs --mace-checkpoint and --mace-onnx")
+    if not given.torch_device:
+        parser.error(f"--device {given.device} needs --torch-device")
+    if min(given.calls, given.cells) < 1:
+        parser.error("--calls and --cells must be at least 1")
     return given, models
 
 
-def measure(gradyn: Path, model: Model, structure: Path, calls: int) -> tuple[list[str], str]:
-    """Return a row's figures, and PyTorch's version."""
-    (result,) = run_json(gradyn, "eval", model.onnx, structure, "--threads", 1)
-    (timing,) = run_json(gradyn, "bench", model.onnx, structure, "--threads", 1)
+def time_pytorch(model: Model, structure: Path, device: str, calls: int) -> dict[str, Any]:
     worker = [model.python, Path(__file__).with_name("torch_worker.py"), model.family, model.checkpoint]
-    pytorch = json.loads(run_text(*worker, structure, "--calls", calls).splitlines()[-1])
+    return dict(
+        json.loads(run_text(*worker, structure, "--device", device, "--calls", calls).splitlines()[-1])
+    )
 
-    seconds = (pytorch["calculator_seconds"], pytorch["model_seconds"], timing["seconds"])
+
+def measure(gradyn: Path, model: Model, structure: Path, device: str, pytorch: dict[str, Any]) -> Comparison:
+    """Set gradyn against a result of time_pytorch."""
+    flags = ["--device", device, "--threads", 1]
+    (result,) = run_json(gradyn, "eval", model.onnx, structure, *flags)
+    (timing,) = run_json(gradyn, "bench", model.onnx, structure, *flags)
     forces = np.array(pytorch["forces"])
-    figures = [
-        f"{timing['atoms']:,}",
-        f"{timing['pairs']:,}",
-        *(f"{1e6 * time / timing['atoms']:,.0f}" for time in seconds),
-        f"{pytorch['model_seconds'] / timing['seconds']:.1f}",
-        f"{np.abs(forces).max():.1f}",
-        f"{np.abs(forces - result['forces']).max():.1e}",
-    ]
-    return figures, pytorch["version"]
+    return Comparison(timing, pytorch, np.abs(forces).max(), np.abs(forces - result["forces"]).max())
 
 
 def main() -> None:
     arguments, models = parse_arguments()
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    cases = {"rattled 3C-SiC": structures.silicon_carbide(), "disordered Si-C-O": structures.disordered()}
+    cases = {
+        "rattled 3C-SiC": structures.silicon_carbide(arguments.cells),
+        "disordered Si-C-O": structures.disordered(arguments.cells),
+    }
     rows, versions = [], set()
     with tempfile.TemporaryDirectory() as folder:
         for model in models:
             for name, structure in cases.items():
                 print(f"timing {model.title} on {name}", file=sys.stderr)
                 path = structure.write(Path(folder, "structure.extxyz"))
-                figures, version = measure(arguments.gradyn, model, path, arguments.calls)
-                rows.append([model.title, name, *figures])
-                versions.add(version)
-    print(f"{hardware()}. PyTorch {' and '.join(sorted(versions))}. One thread each, float32.\n")
+                pytorch = time_pytorch(model, path, arguments.torch_device, arguments.calls)
+                comparison = measure(arguments.gradyn, model, path, arguments.device, pytorch)
+                rows.append([model.title, name, *comparison.figures()])
+                versions.add(f"{pytorch['version']} on {pytorch['device']}")
+    print(f"{hardware()}. gradyn on {arguments.device}, PyTorch {' and '.join(sorted(versions))}.")
+    print("One host thread each, float32.\n")
     print_table(HEADER, rows)
 
 

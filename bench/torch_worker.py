@@ -1,4 +1,4 @@
-"""Time a model's stock ASE calculator on one thread in float32. compare.py runs it in the model's venv."""
+"""Time a model's stock ASE calculator in float32. compare.py runs it in the model's venv."""
 
 import argparse
 import json
@@ -10,31 +10,38 @@ from typing import Any
 import ase.io
 import torch
 
-WARM_UP_CALLS = 2  # TorchScript profiles its first call and optimises during the second.
+# TorchScript profiles its first call and optimises during the second; on a GPU it goes on to fuse kernels.
+WARM_UP_CALLS = {"cpu": 2, "cuda": 6}
 
 
-def load_calculator(family: str, model: str) -> tuple[Any, torch.nn.Module]:
+def load_calculator(family: str, model: str, device: str) -> tuple[Any, torch.nn.Module]:
     """Return the calculator, and the module whose one call gives energy, forces and stress."""
     if family == "mace":
         from mace.calculators import MACECalculator
 
-        calculator = MACECalculator(model_paths=Path(model), device="cpu", default_dtype="float32")
+        calculator = MACECalculator(model_paths=Path(model), device=device, default_dtype="float32")
         return calculator, calculator.models[0]
     from sevenn.calculator import SevenNetCalculator
 
-    calculator = SevenNetCalculator(model, device="cpu")
+    calculator = SevenNetCalculator(model, device=device)
     return calculator, calculator.model
 
 
-def measure(calculator: Any, module: torch.nn.Module, structure: Path, calls: int) -> dict[str, Any]:
+def measure(
+    calculator: Any, module: torch.nn.Module, structure: Path, calls: int, device: str
+) -> dict[str, Any]:
     atoms = ase.io.read(structure)
     marks: list[float] = []
     whole, model_alone = [], []
-    with (
-        module.register_forward_pre_hook(lambda *_: marks.append(time.perf_counter())),
-        module.register_forward_hook(lambda *_: marks.append(time.perf_counter())),
-    ):
-        for _ in range(WARM_UP_CALLS + calls):
+    warm_up = WARM_UP_CALLS[device]
+
+    def mark(*_: object) -> None:
+        if device == "cuda":
+            torch.cuda.synchronize()
+        marks.append(time.perf_counter())
+
+    with module.register_forward_pre_hook(mark), module.register_forward_hook(mark):
+        for _ in range(warm_up + calls):
             marks.clear()
             start = time.perf_counter()
             calculator.calculate(atoms, ["energy", "forces", "stress"])
@@ -42,10 +49,11 @@ def measure(calculator: Any, module: torch.nn.Module, structure: Path, calls: in
             entered, left = marks
             model_alone.append(left - entered)
     return {
-        "calculator_seconds": statistics.median(whole[WARM_UP_CALLS:]),
-        "model_seconds": statistics.median(model_alone[WARM_UP_CALLS:]),
+        "calculator_seconds": statistics.median(whole[warm_up:]),
+        "model_seconds": statistics.median(model_alone[warm_up:]),
         "forces": calculator.results["forces"].tolist(),
         "version": torch.__version__,
+        "device": torch.cuda.get_device_name() if device == "cuda" else "cpu",
     }
 
 
@@ -55,13 +63,18 @@ def main() -> None:
     parser.add_argument("model", help="a checkpoint, or a name that the family's calculator knows")
     parser.add_argument("structure", type=Path)
     parser.add_argument("--calls", type=int, default=3)
+    parser.add_argument("--device", default="cpu", help="cpu, on one thread, or cuda[:N]")
     arguments = parser.parse_args()
 
-    torch.set_num_threads(1)
-    torch.set_num_interop_threads(1)
-    calculator, module = load_calculator(arguments.family, arguments.model)
+    device = torch.device(arguments.device)
+    if device.type == "cpu":
+        torch.set_num_threads(1)
+        torch.set_num_interop_threads(1)
+    else:
+        torch.cuda.set_device(device.index or 0)  # The calculators take a kind of device, with no number.
+    calculator, module = load_calculator(arguments.family, arguments.model, device.type)
     # The libraries print too, so the reader takes the last line.
-    print(json.dumps(measure(calculator, module, arguments.structure, arguments.calls)))
+    print(json.dumps(measure(calculator, module, arguments.structure, arguments.calls, device.type)))
 
 
 if __name__ == "__main__":
