@@ -33,7 +33,6 @@ static void measure(Workspace *workspace) {
             if (rows > capacity[SCOPE_TILE][set]) capacity[SCOPE_TILE][set] = rows;
             capacity[SCOPE_SYSTEM][set] += rows;
         }
-    capacity[SCOPE_TILE][ROWS_EXACT] += SPLINE_SUPPORT; /* A read of the last exact pair runs on. */
     for (int scope = 0; scope < SCOPE_COUNT; scope++)
         for (int set = 0; set < ROW_SETS; set++)
             capacity[scope][set] = (capacity[scope][set] + ROW_MULTIPLE - 1) / ROW_MULTIPLE * ROW_MULTIPLE;
@@ -134,8 +133,6 @@ static void run_exact(const Workspace *workspace, const Worker *worker, const Ti
         for (uint32_t i = 0; i < program->step_count; i++)
             if (steps[i].kind == STEP_KERNEL) workspace->loaded->code->kernels[steps[i].subject](&launch);
     }
-    /* These are read with weight zero, which would not cancel a NaN. */
-    clear_rows(plan, worker->buffers[step->buffer], stride, count, count + PLAN_EXACT_OVERRUN, false);
 }
 
 /* Tiles take turns in order, so each sum has one order whatever the threads do. The first clears the target.

@@ -111,9 +111,10 @@ static const char *read_spline(Printer *printer, const Node *node) {
                             SPLINE_ORDERS * table->stride, constants(printer),
                             printer->emitter->table_offsets[function->table], first, table->stride));
     /* An exact pair reads its own rows again: weight zero would not cancel a NaN of the next pair's. */
-    const char *starts[] = {
-        start, declare(printer, &printer->per_row, "const real *",
-                       text_format(arena, "%s + (%s < 0 ? 0 : %u)", start, first, 2 * table->stride))};
+    const char *starts[SPLINE_SUPPORT / SPLINE_ORDERS] = {
+        start,
+        declare(printer, &printer->per_row, "const real *",
+                text_format(arena, "%s + (%s < 0 ? 0 : %u)", start, first, SPLINE_ORDERS * table->stride))};
     Text sum = {.arena = arena};
     for (uint32_t i = 0; i < SPLINE_SUPPORT; i++) {
         Place weight = {ARRAY_SPLINE_WEIGHTS, SPLINE_ORDERS * SPLINE_SUPPORT,
@@ -122,7 +123,8 @@ static const char *read_spline(Printer *printer, const Node *node) {
         text_add(
             &sum, "%s%s * %s", i ? " + " : "", declare(printer, &printer->per_row, "real ", factor),
             fetch(printer,
-                  within_row(printer, starts[i / 2], function->column + i % 2 * table->stride, function->spread, wide),
+                  within_row(printer, starts[i / SPLINE_ORDERS],
+                             function->column + i % SPLINE_ORDERS * table->stride, function->spread, wide),
                   wide));
     }
     return sum.bytes;

@@ -38,9 +38,9 @@ static void destroy(Workspace *workspace) {
 }
 
 static void find_functions(Workspace *workspace) {
-    static const char *const names[STEP_FUNCTIONS] = {"begin_step",    "find_species",      "prepare_pairs",
-                                                      "write_frames",  "clear_after_exact", "merge",
-                                                      "collect_atoms", "collect_systems"};
+    static const char *const names[STEP_FUNCTIONS] = {"begin_step",     "find_species", "prepare_pairs",
+                                                      "write_frames",   "merge",        "collect_atoms",
+                                                      "collect_systems"};
     const Loaded *loaded = workspace->loaded;
     for (int i = 0; i < STEP_FUNCTIONS; i++)
         workspace->functions[i] = queue_find(&workspace->queue, loaded->modules[MODULE_STEP], names[i]);

@@ -21,8 +21,8 @@ static size_t rows_of(const Sizes *sizes, uint32_t scope, uint32_t set) {
     case DOMAIN_ATOMS: return round_up(scope == SCOPE_TILE ? sizes->tile_atoms : sizes->atoms);
     case DOMAIN_PAIRS: return round_up(scope == SCOPE_TILE ? sizes->tile_pair_room : sizes->pair_room);
     case DOMAIN_SYSTEMS: return round_up(sizes->systems);
-    case DOMAIN_SAMPLES: return round_up(sizes->exact_room);
-    case ROWS_EXACT: return sizes->exact_room ? round_up(sizes->exact_room + PLAN_EXACT_OVERRUN) : 0;
+    case DOMAIN_SAMPLES:
+    case ROWS_EXACT: return round_up(sizes->exact_room);
     default: return 0;
     }
 }

@@ -36,13 +36,6 @@ static void launch_exact(Workspace *workspace, size_t tile, const PlanStep *step
     for (uint32_t i = 0; i < program->step_count; i++)
         if (plan_steps(plan, program)[i].kind == STEP_KERNEL)
             launch_kernel(workspace, tile, plan_steps(plan, program)[i].subject, step->buffer);
-    size_t stride = plan_buffer(plan, plan_program(plan, 0), step->buffer)->stride,
-           count = stride * PLAN_EXACT_OVERRUN;
-    if (plan->sections[SECTION_INTERVALS].size)
-        QUEUE_LAUNCH(&workspace->queue, workspace->functions[CLEAR_AFTER_EXACT], queue_groups(count),
-                     own(workspace, OWN_HEAP), own(workspace, OWN_FRAMES),
-                     by_size(tile * gpu_frame_words(workspace)), by_size(step->buffer), by_size(stride),
-                     by_size(count));
 }
 
 static void launch_merge(Workspace *workspace, size_t tile, const PlanStep *step) {

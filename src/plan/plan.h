@@ -71,11 +71,7 @@ typedef enum {
     SECTION_COUNT
 } Section;
 
-enum {
-    PLAN_ALIGNMENT = 64,
-    /* A spline read of an exact pair runs on through the rows of so many more, with weight zero. */
-    PLAN_EXACT_OVERRUN = (SPLINE_SUPPORT - 1) / SPLINE_ORDERS
-};
+enum { PLAN_ALIGNMENT = 64 };
 
 /* The head of the block. The sections follow it. */
 typedef struct {

@@ -107,13 +107,6 @@ KERNEL write_frames(GLOBAL long *frames, GLOBAL int *report, GLOBAL const int *o
     }
 }
 
-/* A read of the last exact pair runs on with weight zero, which would not cancel a NaN. */
-KERNEL clear_after_exact(GLOBAL real *heap, GLOBAL const long *frames, long first_word, long buffer,
-                         long stride, long count) {
-    OPEN_FRAME;
-    if (ITEM < count) BUFFER(buffer)[END(DOMAIN_SAMPLES) * stride + ITEM] = 0;
-}
-
 /* Reduces a tile's rows of `domain` into the rows that they name. `sources` lists those rows for each target
  * in a fixed order that follows the tiles, so the bits do not depend on the tiling; with `listed` zero, each
  * target's rows are consecutive. A thread takes one column of one target. */
