@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-static const Command *const commands[] = {&command_eval, &command_bench,   &command_compile,
-                                          &command_info, &command_devices, &command_convert};
+static const Command *const commands[] = {
+    &command_eval,  &command_relax,   &command_md,   &command_hessian, &command_ipi,
+    &command_bench, &command_compile, &command_info, &command_devices, &command_convert};
 
 static const Command *find_command(const char *name) {
     for (size_t i = 0; name && i < COUNT_OF(commands); i++)

@@ -16,7 +16,7 @@ typedef struct {
 } Command;
 
 extern const Command command_eval, command_bench, command_compile, command_info, command_devices,
-    command_convert;
+    command_convert, command_hessian, command_relax, command_md, command_ipi;
 
 /* Runs a command line, without the program's name, and reports any failure on standard error. */
 ExitStatus command_main(int count, char *const *arguments);

@@ -53,6 +53,21 @@ static bool parse_length(const char *text, void *field) {
     return number_parse_real(span_of(text), length) && *length >= 0 && isfinite(*length);
 }
 
+static bool parse_real(const char *text, void *field) {
+    return number_parse_real(span_of(text), field) && isfinite(*(double *)field);
+}
+
+static bool parse_positive(const char *text, void *field) {
+    return parse_real(text, field) && *(double *)field > 0;
+}
+
+static bool parse_count(const char *text, void *field) {
+    uint64_t count;
+    if (!number_parse_count(span_of(text), &count) || count > INT64_MAX) return false;
+    *(size_t *)field = (size_t)count;
+    return true;
+}
+
 /* Whether a device that is spelled right is there is for the library to say. */
 static bool parse_device(const char *text, void *field) {
     static const char *const kinds[] = {"cpu", "cuda", "hip", "opencl"};
@@ -97,6 +112,26 @@ static const Flag flags[FLAG_COUNT] = {
                     "evaluate N copies of the structure in one call"},
     [FLAG_SKIN] = {"skin", 0, VALUE("S", parse_length, skin, "a length in Å that is not negative"),
                    "reuse a neighbour list with a skin of S Å"},
+    [FLAG_CELL] = {"cell", 0, SWITCH(cell), "relax the cell too"},
+    [FLAG_FMAX] = {"fmax", 0, VALUE("F", parse_positive, fmax, "a force above 0, in eV/Å"),
+                   "stop when no force is above F eV/Å (default 0.01)"},
+    [FLAG_PRESSURE] = {"pressure", 0, VALUE("GPA", parse_real, pressure, "a pressure in GPa"),
+                       "the outside pressure (default 0)"},
+    [FLAG_METHOD] = {"method", 0, VALUE("NAME", parse_text, method, "lbfgs or fire"),
+                     "lbfgs (default) or fire"},
+    [FLAG_STEPS] = {"steps", 0, VALUE("N", parse_count, steps, "a number of steps"), "take up to N steps"},
+    [FLAG_FORCE] = {"force", 0, SWITCH(force), "overwrite files that exist"},
+    [FLAG_UNIX] = {"unix", 0, VALUE("NAME", parse_text, unix_socket, "a socket's name or path"),
+                   "connect to the Unix socket /tmp/ipi_NAME, or to the path NAME"},
+    [FLAG_CONNECT] = {"connect", 0, VALUE("HOST:PORT", parse_text, connect, "a host and a port"),
+                      "connect to this server over TCP"},
+    [FLAG_ELEMENTS] = {"elements", 0, VALUE("A,B", parse_text, elements, "element symbols, as in Si,C"),
+                       "the element of each atom type, where the file names none"},
+    [FLAG_FORMAT] = {"format", 0, VALUE("NAME", parse_text, format, "the name of a format"),
+                     "read STRUCTURE as xyz, poscar, lammps, cif or pdb"},
+    [FLAG_OUTPUT_FORMAT] = {"output-format", 0,
+                            VALUE("NAME", parse_text, output_format, "the name of a format"),
+                            "write FILE as xyz, poscar or lammps"},
     [FLAG_DEVICE] = {"device", 0,
                      VALUE("NAME", parse_device, device, "cpu, cuda, hip or opencl, with an optional :N"),
                      "cpu (default), cuda, hip or opencl; :N picks device N"},

@@ -14,6 +14,17 @@ typedef enum {
     FLAG_REPEAT,
     FLAG_BATCH,
     FLAG_SKIN,
+    FLAG_CELL,
+    FLAG_FMAX,
+    FLAG_PRESSURE,
+    FLAG_METHOD,
+    FLAG_STEPS,
+    FLAG_FORCE,
+    FLAG_UNIX,
+    FLAG_CONNECT,
+    FLAG_ELEMENTS,
+    FLAG_FORMAT,
+    FLAG_OUTPUT_FORMAT,
     FLAG_DEVICE,
     FLAG_PRECISION,
     FLAG_THREADS,
@@ -36,7 +47,11 @@ typedef struct {
     FlagSet given;
     const char *arch, *output, *device; /* NULL if not given. */
     size_t repeat[3], batch;
-    double skin; /* Å. With 0, every call searches for neighbours. */
+    double skin;           /* Å. With 0, every call searches for neighbours. */
+    double fmax, pressure; /* eV/Å and GPa. */
+    size_t steps;
+    const char *method, *unix_socket, *connect, *elements, *format, *output_format; /* NULL if not given. */
+    bool cell, force;
     gradyn_precision precision;
     int threads; /* 0: all cores. */
     bool exact, json, quiet, help, version;

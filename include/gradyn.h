@@ -95,6 +95,8 @@ typedef struct {
     /* Called on the loading thread, during the load only. */
     void (*notify)(void *context, gradyn_notice notice, const char *text);
     void *notify_context;
+    int hessians; /* Nonzero: compile second derivatives too, for gradyn_hessian. This implies `exact`. */
+    int halo;     /* Nonzero: compile for a halo of ghosts. See gradyn_ghosts. */
 } gradyn_options;
 
 /* Reads an ONNX model and compiles it, or finds it in the cache; or reads a compiled model, whose machine
@@ -132,6 +134,13 @@ typedef struct {
     size_t kernel_count;  /* Generated kernels in one evaluation. */
     size_t product_count; /* Dense matrix products in one evaluation. */
     size_t table_count;
+    double triplet_cutoff; /* 0 for a model that takes no triplets. */
+    int uses_reverse;      /* Nonzero if it reads reverse pairs, which rules out an exchange of ghosts. */
+    int is_global;         /* Nonzero if it reduces over all atoms, which rules out ghosts. */
+    size_t depth;          /* An atom's energy depends on atoms up to depth * cutoff away. */
+    size_t exchange_calls; /* Of gradyn_ghosts' functions, in one evaluation. */
+    size_t exchange_width; /* The most reals for each atom in one of those calls. */
+    size_t exchange_total; /* The reals for each atom in all of them together. */
 } gradyn_model_info;
 
 typedef struct {
@@ -208,6 +217,44 @@ GRADYN_API gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const grad
 GRADYN_API gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *list,
                                                gradyn_result *result, gradyn_error *error);
 
+/* Ghosts: the atoms of a pair list from `owned` on belong to other ranks, or are images. Only owned atoms
+ * count towards the energy. Forces and virials land on ghosts too, for the host to add into their owners.
+ *
+ * With an exchange, only owned atoms are centres, and ghosts reach one cutoff. Every rank makes the same
+ * calls in the same order, even with no atoms. `values` is [atoms][width] in the model's precision and in
+ * the host's memory. A function that returns nonzero ends the evaluation with GRADYN_BAD_ARGUMENT.
+ *
+ * With `share` and `collect` NULL the ghosts are a halo of depth * cutoff, and the model must be loaded with
+ * `halo`. Then ghosts within (depth - 1) * cutoff of an owned atom are centres too, and a model that reads
+ * reverse pairs needs every pair in both directions. */
+typedef struct {
+    size_t struct_size;
+    size_t owned;
+    /* Copies the row of each owner to its ghosts. */
+    int (*share)(void *context, void *values, size_t width);
+    /* Adds the row of each ghost into its owner's, or with `maximum` keeps the larger of each two. */
+    int (*collect)(void *context, void *values, size_t width, int maximum);
+    void *context;
+} gradyn_ghosts;
+
+/* The result's arrays have a row for every atom of the list. A ghost's energy is 0. */
+GRADYN_API gradyn_status gradyn_evaluate_with_ghosts(gradyn_evaluator *evaluator,
+                                                     const gradyn_pair_list *list,
+                                                     const gradyn_ghosts *ghosts, gradyn_result *result,
+                                                     gradyn_error *error);
+
+/* Second derivatives of the energy by the positions, in eV/Å², for a model loaded with `hessians`. An atom's
+ * images move with it. The work space does not grow with the number of directions. */
+
+/* `directions` and `products` are [count][atoms][3]. */
+GRADYN_API gradyn_status gradyn_hessian_product(gradyn_evaluator *evaluator,
+                                                const gradyn_structure *structure, size_t count,
+                                                const double *directions, double *products,
+                                                gradyn_error *error);
+/* `hessian` is [atoms][3][atoms][3], and exactly symmetric. */
+GRADYN_API gradyn_status gradyn_hessian(gradyn_evaluator *evaluator, const gradyn_structure *structure,
+                                        double *hessian, gradyn_error *error);
+
 /* Many structures in one call, with their atoms one after another. A system may have no atoms, and a batch
  * no systems. */
 typedef struct {
@@ -256,6 +303,94 @@ typedef struct {
 
 GRADYN_API gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator,
                                                    gradyn_evaluator_info *info, gradyn_error *error);
+
+/* Functions: any ONNX graph, with its derivatives */
+
+/* ONNX's own numbers. A boolean takes one byte. */
+typedef enum {
+    GRADYN_TYPE_FLOAT32 = 1,
+    GRADYN_TYPE_UINT8 = 2,
+    GRADYN_TYPE_INT8 = 3,
+    GRADYN_TYPE_UINT16 = 4,
+    GRADYN_TYPE_INT16 = 5,
+    GRADYN_TYPE_INT32 = 6,
+    GRADYN_TYPE_INT64 = 7,
+    GRADYN_TYPE_BOOL = 9,
+    GRADYN_TYPE_FLOAT64 = 11,
+    GRADYN_TYPE_UINT32 = 12,
+    GRADYN_TYPE_UINT64 = 13
+} gradyn_type;
+
+#define GRADYN_MAX_RANK 12
+
+/* A dense row-major array in the host's memory. `name` is that of the graph's input or output that it is,
+ * or is a derivative of or by. A real tensor may have either real type, whatever the graph declares. */
+typedef struct {
+    const char *name;
+    gradyn_type type;
+    size_t rank;
+    int64_t shape[GRADYN_MAX_RANK];
+    void *data;
+} gradyn_tensor;
+
+/* In any order. */
+typedef struct {
+    const gradyn_tensor *items;
+    size_t count;
+} gradyn_tensors;
+
+typedef struct {
+    size_t struct_size;
+    int threads;              /* As for an evaluator. */
+    gradyn_tensors constants; /* Inputs to bind now. They are copied, and are inputs no longer. */
+} gradyn_function_options;
+
+/* A function belongs to one thread at a time. Its value, and each derivative for each choice of tensors, is
+ * compiled on first use and serves every size. */
+typedef struct gradyn_function gradyn_function;
+
+/* Both kinds of options may be NULL. `notify` may be called until the function is freed. */
+GRADYN_API gradyn_status gradyn_function_load(const char *path, const gradyn_options *options,
+                                              const gradyn_function_options *function_options,
+                                              gradyn_function **function, gradyn_error *error);
+GRADYN_API gradyn_status gradyn_function_load_bytes(const char *name, const void *bytes, size_t size,
+                                                    const gradyn_options *options,
+                                                    const gradyn_function_options *function_options,
+                                                    gradyn_function **function, gradyn_error *error);
+GRADYN_API void gradyn_function_free(gradyn_function *function);
+
+/* The tensors have no data, and -1 for an extent that is known only in a call. They live as long as the
+ * function. */
+typedef struct {
+    size_t struct_size;
+    gradyn_tensors inputs, outputs;
+    size_t compiles; /* How often this function has started a compiler. */
+} gradyn_function_info;
+
+GRADYN_API gradyn_status gradyn_function_describe(const gradyn_function *function, gradyn_function_info *info,
+                                                  gradyn_error *error);
+/* Sets the type, rank and shape of the output that `output` names, as these inputs would give it. */
+GRADYN_API gradyn_status gradyn_function_shape(const gradyn_function *function, gradyn_tensors inputs,
+                                               gradyn_tensor *output, gradyn_error *error);
+
+/* Each call takes all inputs, and fills the data of its last tensors, which have the right shapes already.
+ * Those may be any of the outputs, or for `gradients` any of the real inputs. What is left out of `tangents`
+ * or `cotangents` is zero. */
+GRADYN_API gradyn_status gradyn_function_run(gradyn_function *function, gradyn_tensors inputs,
+                                             gradyn_tensors outputs, gradyn_error *error);
+GRADYN_API gradyn_status gradyn_function_jvp(gradyn_function *function, gradyn_tensors inputs,
+                                             gradyn_tensors tangents, gradyn_tensors output_tangents,
+                                             gradyn_error *error);
+GRADYN_API gradyn_status gradyn_function_vjp(gradyn_function *function, gradyn_tensors inputs,
+                                             gradyn_tensors cotangents, gradyn_tensors gradients,
+                                             gradyn_error *error);
+
+typedef enum { GRADYN_FORWARD = 0, GRADYN_REVERSE = 1 } gradyn_mode;
+
+/* `jacobian` has the shape [size of the output `of`, size of the input `by`]. Its name is not read. */
+GRADYN_API gradyn_status gradyn_function_jacobian(gradyn_function *function, gradyn_tensors inputs,
+                                                  const char *of, const char *by, gradyn_mode mode,
+                                                  const gradyn_tensor *jacobian, gradyn_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,19 +1,13 @@
 /* Evaluators: checking a call, and passing it to the device. */
+#include "api/evaluator.h"
+
 #include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "api/model.h"
 #include "api/structs.h"
 #include "base/error.h"
 #include "neighbors/neighbors.h"
-
-struct gradyn_evaluator {
-    const gradyn_model *model;
-    Workspace *workspace;
-    Block by_system; /* Stands in for the arrays by system that a caller leaves NULL. */
-    Tally tally;
-};
 
 gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_evaluator_options *given,
                                       gradyn_evaluator **result, gradyn_error *error) {

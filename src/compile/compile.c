@@ -76,18 +76,18 @@ static const Schedule *schedule_model(const Settings *settings, const Imported *
         compile_dump(settings, text_format(arena, "%zu-%s.ir", i, passes[i].name), text);
     }
     Output *outputs = NEW(arena, Output, RESULTS);
-    outputs[0] = (Output){results[0], DOMAIN_ATOMS, {ARRAY_ENERGIES, 1, 0, 1}};
+    outputs[0] = (Output){results[0], DOMAIN_ATOMS, {ARRAY_ENERGIES, 1, 0, 1}, false};
     for (uint32_t axis = 0; axis < 3; axis++)
-        outputs[1 + axis] = (Output){results[1 + axis], DOMAIN_PAIRS, {ARRAY_GRADIENTS, 3, axis, 1}};
+        outputs[1 + axis] = (Output){results[1 + axis], DOMAIN_PAIRS, {ARRAY_GRADIENTS, 3, axis, 1}, false};
     return schedule_program(arena, potential->graph, settings->target, outputs, RESULTS);
 }
 
 static void dump_code(const Settings *settings, Arena *arena, const Tables *tables, Texts sources) {
     Text text = {.arena = arena};
     for (size_t i = 0, kernels = 0; i < tables->schedules.count;
-         kernels += tables->schedules.items[i++]->kernels.count) {
+         kernels += tables->schedules.items[i++].kernels.count) {
         text_add(&text, "program %zu\n", i);
-        compile_print_schedule(&text, tables->schedules.items[i], kernels);
+        compile_print_schedule(&text, &tables->schedules.items[i], kernels);
     }
     compile_dump(settings, "plan.txt", text);
     for (size_t i = 0; i < sources.count; i++)
@@ -109,7 +109,7 @@ static void add_programs(Draft *draft, Arena *arena, const Tables *tables) {
     LIST(PlanBuffer) buffers = {0};
     LIST(PlanStep) steps = {0};
     for (size_t number = 0, kernels = 0; number < tables->schedules.count; number++) {
-        const Schedule *schedule = tables->schedules.items[number];
+        const Schedule *schedule = &tables->schedules.items[number];
         PlanProgram program = {(uint32_t)steps.count,
                                (uint32_t)schedule->steps.count,
                                (uint32_t)buffers.count,

@@ -24,6 +24,9 @@ Target compile_target(const Device *device, gradyn_precision precision);
 
 /* The caller frees the plan. Nothing fails after it is allocated. */
 Plan *compile_potential(const Settings *settings, const Imported *imported);
+/* The same for any row program, with its derivatives already taken. Its arrays are numbered from
+ * ARRAY_FIRST_FREE, and an index takes two numbers. A wide output owns its lanes up to target_pad. */
+Plan *compile_program(const Settings *settings, const Potential *frame, const Output *outputs, size_t count);
 
 /* report.c */
 
@@ -37,7 +40,7 @@ void compile_print_schedule(Text *text, const Schedule *schedule, size_t first_k
 
 typedef struct {
     LIST(PlanTable) tables;
-    LIST(const Schedule *) schedules; /* The model's, then the exact program of each table. */
+    LIST(Schedule) schedules; /* The model's, then the exact program of each table. */
     const PlanInterval *intervals;
     size_t interval_count;
     size_t *offsets; /* Among the constants. NULL if the tables are not filled. */

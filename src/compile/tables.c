@@ -17,7 +17,8 @@ static const Schedule *schedule_exact(const Schedule *model, uint32_t table, con
                  (Output){values[order * model->functions.count + i],
                           DOMAIN_SAMPLES,
                           {ARRAY_EXACT, SPLINE_ORDERS * stride, order * stride + function->column,
-                           function->spread}});
+                           function->spread},
+                          false});
     }
     return schedule_program(model->arena, model->graph, model->target, outputs.items, outputs.count);
 }
@@ -49,14 +50,14 @@ Tables compile_tables(const Settings *settings, const Imported *imported, const 
     const Potential *potential = &imported->potential;
     Arena *arena = model->arena;
     Tables tables = {0};
-    PUSH(arena, tables.schedules, model);
+    PUSH(arena, tables.schedules, *model);
     size_t count = model->functions.count;
     Value *values = NEW(arena, Value, SPLINE_ORDERS * count);
     for (size_t i = 0; i < count; i++) values[i] = model->functions.items[i].definition;
     diff_forward(potential->graph, NULL, NULL, 0, values, values + count, count);
     opt_merge(potential, values, SPLINE_ORDERS * count);
     for (uint32_t table = 0; table < model->tables.count; table++) {
-        PUSH(arena, tables.schedules, schedule_exact(model, table, values));
+        PUSH(arena, tables.schedules, *schedule_exact(model, table, values));
         PUSH(arena, tables.tables, (PlanTable){.stride = model->tables.items[table].stride});
     }
     if (!count || settings->exact) return tables;

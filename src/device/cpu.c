@@ -78,8 +78,10 @@ static void destroy(Workspace *workspace) {
     Tally *tally = &workspace->tally;
     for (int i = 0; workspace->workers && i < pool_threads(workspace->pool); i++) {
         Worker *worker = &workspace->workers[i];
-        Block *blocks[] = {&worker->scratch, &worker->addresses, &worker->keys, &worker->marks};
-        for (size_t j = 0; j < sizeof blocks / sizeof *blocks; j++) block_free(blocks[j], tally);
+        block_free(&worker->scratch, tally);
+        block_free(&worker->addresses, tally);
+        block_free(&worker->keys, tally);
+        block_free(&worker->marks, tally);
     }
     for (int i = 0; i < EXTRA_COUNT; i++) block_free(&workspace->blocks[i], tally);
     block_free(&workspace->species, tally);
@@ -159,5 +161,5 @@ static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
     info->searches = neighbors_searches(workspace->neighbors);
 }
 
-const Device device_cpu = {"cpu", NULL,   count,  probe,   identify, build,
-                           load,  unload, create, destroy, evaluate, describe};
+const Device device_cpu = {"cpu",  NULL,   count,   probe,    identify, build, load,
+                           unload, create, destroy, evaluate, describe, NULL};

@@ -18,6 +18,15 @@ typedef struct {
     const gradyn_pair_list *list;
 } Job;
 
+/* One run of a plan that is no potential. The arrays are the host's, as the plan's inputs and outputs name
+ * them: int32 [rows] for an index or a key, whose range has been checked; else reals [rows][stride], or if
+ * directed [directions][rows][stride], followed by PLAN_ALIGNMENT spare bytes. */
+typedef struct {
+    size_t rows[DOMAIN_LIMIT]; /* Each below INT32_MAX. DOMAIN_SYSTEMS has one. */
+    size_t directions;         /* At least one. They are run in chunks that bound the work space. */
+    void *arrays[ARRAY_COUNT];
+} Invocation;
+
 typedef struct {
     const CcSource *sources;
     size_t count;
@@ -49,6 +58,7 @@ struct Device {
     gradyn_status (*evaluate)(Workspace *workspace, const Job *job, gradyn_batch_result *result,
                               gradyn_error *error);
     void (*describe)(const Workspace *workspace, gradyn_evaluator_info *info);
+    gradyn_status (*invoke)(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
 };
 
 extern const Device device_cpu, device_cuda, device_hip, device_opencl;

@@ -39,7 +39,7 @@ Emitted emit_cpu(const Programs *programs) {
     PUSH(arena, emitted.sources, shared);
     Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
     for (size_t program = 0, total = 0; program < programs->count; program++) {
-        const Schedule *schedule = programs->schedules[program];
+        const Schedule *schedule = &programs->schedules[program];
         for (uint32_t number = 0; number < schedule->kernels.count; number++) {
             const char *name = text_format(scratch, "kernel_%zu", total++);
             text_add(&table, "%s, ", name);

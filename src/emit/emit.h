@@ -20,7 +20,7 @@ typedef struct {
     Arena *arena;
     Constants *constants;
     const size_t *table_offsets; /* Among the constants. NULL if every pair is exact. */
-    const Schedule *const *schedules;
+    const Schedule *schedules;
     size_t count;
 } Programs;
 

@@ -78,9 +78,10 @@ Emitted emit_gpu(const Programs *programs) {
     while (emitted.sources.count < MODULE_FIRST_LOOPS) PUSH(arena, emitted.sources, (Text){.arena = arena});
     text_add(&emitted.sources.items[MODULE_SEARCH], "%s%s", embedded_gpu_dialects, embedded_gpu_search);
     text_add(&emitted.sources.items[MODULE_STEP], "%s%s%s", common, embedded_gpu_step, embedded_gpu_product);
+    text_add(&emitted.sources.items[MODULE_MOTION], "%s%s", embedded_gpu_dialects, embedded_gpu_motion);
     Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
     for (size_t program = 0, leader = 0; program < programs->count; program++) {
-        const Schedule *schedule = programs->schedules[program];
+        const Schedule *schedule = &programs->schedules[program];
         for (uint32_t number = 0; number < schedule->kernels.count; number++) {
             PlanLaunch launch;
             if (schedule->kernels.items[number].siblings) {

@@ -99,7 +99,7 @@ static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
 #define GPU_DEVICE(name, driver)                                                                             \
     {                                                                                                        \
         name, driver, count, probe, identify, gpu_build, gpu_load, gpu_unload, create, destroy,              \
-            gpu_evaluate, describe                                                                           \
+            gpu_evaluate, describe, NULL                                                                     \
     }
 
 const Device device_cuda = GPU_DEVICE("cuda", &driver_cuda);

@@ -94,7 +94,7 @@ static inline size_t gpu_frame_words(const Workspace *workspace) {
 
 gradyn_status gpu_build(const Device *device, const char *arch, Sources sources, void **code, size_t *size,
                         gradyn_error *error);
-gradyn_status gpu_load(const Device *device, int number, const Plan *plan, Loaded **loaded,
+gradyn_status gpu_load(const Device *device, int number, const Plan *plan, Loaded **result,
                        gradyn_error *error);
 void gpu_unload(Loaded *loaded);
 

@@ -43,7 +43,7 @@ Value ir_input(Graph *graph, Input input) {
     Value value = ir_add_node(graph, (Node){.op = OP_INPUT,
                                             .domain = input.domain,
                                             .target = input.target,
-                                            .width = 1,
+                                            .width = input.width ? input.width : 1,
                                             .detail = (uint32_t)graph->inputs.count - 1});
     if (input.role == ROLE_SORTED) graph->domains[input.domain].parent = value;
     return value;

@@ -60,6 +60,8 @@ typedef struct {
     Role role;
     uint32_t domain, target;        /* Where it lives, and where an index points. */
     uint32_t array, column, stride; /* Row r is element r * stride + column of the array. */
+    uint32_t width;                 /* Lanes, from that element on. 0 stands for 1. */
+    bool directed;                  /* The array has a copy for each direction. */
 } Input;
 
 typedef struct {
@@ -82,7 +84,7 @@ typedef struct {
 
 enum { IR_NODE_LIMIT = 2000000, IR_WIDTH_LIMIT = 1 << 22 };
 
-typedef struct {
+typedef struct Graph {
     Trap *trap;
     Arena *arena;
     Domain domains[DOMAIN_LIMIT];
@@ -91,6 +93,9 @@ typedef struct {
     Arena *scratch; /* For a builder while it calls none that uses this too. */
     Interner node_keys, data, lists, selections;
     Values selected; /* By number in `selections`. */
+    /* Gives the chosen lanes of a wide input, as another input. Set by whoever makes wide inputs. */
+    Value (*choose_lanes)(void *context, Value input, const uint32_t *lanes, uint32_t count);
+    void *choose_context;
 } Graph;
 
 /* graph.c: storage */

@@ -35,6 +35,7 @@ static Value choose_at_source(const Choice *choice, Value value) {
     case OP_CONSTANT:
     case OP_LOOKUP:
         return ir_lookup(graph, key, choose_columns(choice, node, ir_key_rows(graph, key)), choice->count);
+    case OP_INPUT: return graph->choose_lanes(graph->choose_context, value, choice->lanes, choice->count);
     case OP_SPLAT: return ir_splat(graph, node->args[0], choice->count);
     case OP_LINEAR: {
         Linear linear = ir_linear_of(graph, value);

@@ -3,6 +3,11 @@
 
 #include "base/text.h"
 
+static Value add_index(Graph *graph, const char *name, Role role, uint32_t domain, uint32_t target,
+                       uint32_t array) {
+    return ir_input(graph, (Input){name, role, domain, target, array, .stride = 1});
+}
+
 Potential ir_potential(Trap *trap, uint32_t elements) {
     Graph *graph = ir_create(trap);
     graph->domains[DOMAIN_ATOMS].name = "atoms";
@@ -12,20 +17,19 @@ Potential ir_potential(Trap *trap, uint32_t elements) {
     graph->domains[DOMAIN_SAMPLES].name = "samples";
 
     Potential potential = {.graph = graph};
-    potential.species =
-        ir_input(graph, (Input){"species", ROLE_KEY, DOMAIN_ATOMS, DOMAIN_ELEMENTS, ARRAY_SPECIES, 0, 1});
-    potential.centers =
-        ir_input(graph, (Input){"centers", ROLE_SORTED, DOMAIN_PAIRS, DOMAIN_ATOMS, ARRAY_CENTERS, 0, 1});
-    potential.neighbors = ir_input(
-        graph, (Input){"neighbors", ROLE_GENERAL, DOMAIN_PAIRS, DOMAIN_ATOMS, ARRAY_NEIGHBORS, 0, 1});
+    potential.species = add_index(graph, "species", ROLE_KEY, DOMAIN_ATOMS, DOMAIN_ELEMENTS, ARRAY_SPECIES);
+    potential.centers = add_index(graph, "centers", ROLE_SORTED, DOMAIN_PAIRS, DOMAIN_ATOMS, ARRAY_CENTERS);
+    potential.neighbors =
+        add_index(graph, "neighbors", ROLE_GENERAL, DOMAIN_PAIRS, DOMAIN_ATOMS, ARRAY_NEIGHBORS);
     potential.systems =
-        ir_input(graph, (Input){"systems", ROLE_GENERAL, DOMAIN_ATOMS, DOMAIN_SYSTEMS, ARRAY_SYSTEMS, 0, 1});
+        add_index(graph, "systems", ROLE_GENERAL, DOMAIN_ATOMS, DOMAIN_SYSTEMS, ARRAY_SYSTEMS);
     static const char *const axes[] = {"x", "y", "z"};
     for (uint32_t axis = 0; axis < 3; axis++)
-        potential.vector[axis] = ir_input(
-            graph, (Input){axes[axis], ROLE_REAL, DOMAIN_PAIRS, DOMAIN_NONE, ARRAY_VECTORS, axis, 3});
+        potential.vector[axis] =
+            ir_input(graph, (Input){axes[axis], ROLE_REAL, DOMAIN_PAIRS, .array = ARRAY_VECTORS,
+                                    .column = axis, .stride = 3});
     potential.sample =
-        ir_input(graph, (Input){"sample", ROLE_REAL, DOMAIN_SAMPLES, DOMAIN_NONE, ARRAY_SAMPLES, 0, 1});
+        ir_input(graph, (Input){"sample", ROLE_REAL, DOMAIN_SAMPLES, .array = ARRAY_SAMPLES, .stride = 1});
     for (uint32_t domain = DOMAIN_ATOMS; domain <= DOMAIN_PAIRS; domain++) {
         const char *name = graph->domains[domain].name;
         potential.row[domain] = ir_input(graph, (Input){.name = text_format(graph->arena, "row_of_%s", name),

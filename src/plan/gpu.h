@@ -11,7 +11,7 @@ enum {
 };
 
 /* A plan's code is a count, that many sizes, and the modules' binaries, all in multiples of 8 bytes. */
-enum { MODULE_SEARCH, MODULE_STEP, MODULE_FIRST_LOOPS };
+enum { MODULE_SEARCH, MODULE_STEP, MODULE_MOTION, MODULE_FIRST_LOOPS };
 
 /* What a step tells the host. */
 enum { REPORT_UNKNOWN_ATOM, REPORT_NOT_FINITE_ATOM, REPORT_TILE_PAIRS, REPORT_EXACT_PAIRS, REPORT_WORDS };

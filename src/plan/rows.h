@@ -9,7 +9,9 @@ enum {
     DOMAIN_SYSTEMS,  /* One row for each structure. */
     DOMAIN_ELEMENTS, /* The model's elements: the rows of lookup tables. */
     DOMAIN_SAMPLES,  /* Distances at which tabulated functions are computed exactly. */
-    DOMAIN_LIMIT = 8
+    DOMAIN_TRIPLETS,
+    DOMAIN_FIRST_FREE, /* From here on: a function's named sizes. */
+    DOMAIN_LIMIT = 16
 };
 
 /* An index is followed by its companion: the offsets of a sorted one, the slots of a general one. */
@@ -23,12 +25,13 @@ enum {
     ARRAY_SYSTEM_SLOTS,
     ARRAY_VECTORS,     /* real [pairs][3] */
     ARRAY_SPLINE_ROWS, /* int32 [pairs]: the first table row to read, or ~n for the tile's n-th exact pair. */
-    ARRAY_SPLINE_WEIGHTS, /* real [pairs][SPLINE_ORDERS][SPLINE_SUPPORT] */
-    ARRAY_ENERGIES,       /* real [atoms], written. */
-    ARRAY_GRADIENTS,      /* real [pairs][3], written. */
-    ARRAY_SAMPLES,        /* real [samples]: distances. */
-    ARRAY_EXACT,          /* real [samples][SPLINE_ORDERS][a table's stride], written. */
-    ARRAY_COUNT
+    ARRAY_SPLINE_WEIGHTS,  /* real [pairs][SPLINE_ORDERS][SPLINE_SUPPORT] */
+    ARRAY_ENERGIES,        /* real [atoms], written. */
+    ARRAY_GRADIENTS,       /* real [pairs][3], written. */
+    ARRAY_SAMPLES,         /* real [samples]: distances. */
+    ARRAY_EXACT,           /* real [samples][SPLINE_ORDERS][a table's stride], written. */
+    ARRAY_FIRST_FREE = 32, /* From here on: a function's own. */
+    ARRAY_COUNT = 96
 };
 
 enum {

@@ -175,7 +175,7 @@ static void assign_offsets(const Allocator *allocator) {
     Schedule *schedule = allocator->schedule;
     PlanBuffer *buffers = schedule->buffers.items;
     const Lifetime *lifetimes = allocator->lifetimes.items;
-    for (size_t i = 0; i < schedule->buffers.count; i++) {
+    for (size_t i = 0; i < allocator->lifetimes.count; i++) {
         PlanBuffer *buffer = &buffers[i];
         for (size_t j = 0; j < i;) {
             bool clash = buffers[j].scope == buffer->scope && buffers[j].rows == buffer->rows &&

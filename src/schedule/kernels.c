@@ -211,7 +211,7 @@ static void add_products(Scheduler *scheduler, Task *const *tasks, size_t count)
             width += all[end].node->width;
         }
         uint32_t product = intern(&signatures, signature.items, signature.count * sizeof(uint32_t));
-        if (product == products.count)
+        if (product >= products.count)
             PUSH(arena, products,
                  (Kernel){.phase = scheduler->phase,
                           .domain = node->domain,

@@ -28,6 +28,7 @@ typedef struct {
     Value value;
     uint32_t domain;
     Place place;
+    bool directed; /* The array has a copy for each direction. */
 } Output;
 
 /* What a kernel leaves behind: a stored value or a reduction, or else an output. */

@@ -1,0 +1,1 @@
+/* The kernels that move atoms on a GPU. */
