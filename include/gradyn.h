@@ -59,6 +59,8 @@ GRADYN_API const char *gradyn_version(void);
 GRADYN_API const char *gradyn_element_symbol(int32_t number);
 /* The atomic number of a symbol in any letter case, or 0. */
 GRADYN_API int32_t gradyn_element_number(const char *symbol);
+/* The standard atomic mass in daltons, which is ASE's default, or 0 if the number is no element's. */
+GRADYN_API double gradyn_element_mass(int32_t number);
 
 /* Devices */
 
