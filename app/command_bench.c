@@ -109,7 +109,7 @@ static bool run_bench(const char *const *operands, const Options *options, Failu
     Calculator calculator = {0};
     Batch batch = {0};
     Timing timing = {0};
-    bool done = input_open(&input, operands[1], failure) &&
+    bool done = input_open(&input, operands[1], options, failure) &&
                 (frame_repeat(&input.frame, options->repeat, failure) || input_blame(&input, failure)) &&
                 (copy_frame(&batch, &input.frame, options->batch, failure) || input_blame(&input, failure)) &&
                 calculator_load(&calculator, operands[0], options, failure) &&

@@ -34,7 +34,8 @@ static bool run_convert(const char *const *operands, const Options *options, Fai
     Input input = {0};
     Output output = {0};
     bool done = (!path || command_output_format(path, options, &format, failure)) &&
-                input_open(&input, operands[0], failure) && (!path || output_open(&output, path, failure)) &&
+                input_open(&input, operands[0], options, failure) &&
+                (!path || output_open(&output, path, failure)) &&
                 convert_frames(&input, format, &output, options->json, failure);
     output_close(&output);
     input_close(&input);

@@ -170,7 +170,8 @@ static bool run_eval(const char *const *operands, const Options *options, Failur
                .failure = failure};
     const char *output = options->output;
     bool done = (!output || command_output_format(output, options, &run.format, failure)) &&
-                input_open(&run.input, operands[1], failure) && input_check_all(&run.input, failure) &&
+                input_open(&run.input, operands[1], options, failure) &&
+                input_check_all(&run.input, failure) &&
                 (!output || output_open(&run.output, output, failure)) &&
                 calculator_load(&run.calculator, operands[0], options, failure) &&
                 calculator_start(&run.calculator, options, failure) && evaluate_frames(&run);

@@ -15,12 +15,16 @@ void frame_clear(Frame *frame) {
     frame->atoms = 0;
     memset(frame->cell, 0, sizeof frame->cell);
     memset(frame->periodic, 0, sizeof frame->periodic);
+    frame->has_velocities = frame->has_masses = frame->has_fixed = frame->fixed_in_lattice = false;
     drop_properties(frame);
 }
 
+/* The arrays with an item for each atom, and the reals or flags in an item. */
+#define EACH_ARRAY(DO) DO(numbers, 1) DO(positions, 3) DO(velocities, 3) DO(masses, 1) DO(fixed, 3)
+
 void frame_free(Frame *frame) {
-    free(frame->numbers);
-    free(frame->positions);
+#define FREE(array, width) free(frame->array);
+    EACH_ARRAY(FREE)
     buffer_free(&frame->strings);
     buffer_free(&frame->keys);
     buffer_free(&frame->columns);
@@ -31,18 +35,20 @@ void frame_free(Frame *frame) {
 static bool reserve(Frame *frame, size_t capacity) {
     if (capacity <= frame->capacity) return true;
     if (capacity > SIZE_MAX / (4 * sizeof(double))) return false;
-    int32_t *numbers = realloc(frame->numbers, capacity * sizeof *numbers);
-    if (!numbers) return false;
-    frame->numbers = numbers;
-    double *positions = realloc(frame->positions, capacity * 3 * sizeof *positions);
-    if (!positions) return false;
-    frame->positions = positions;
+    void *grown;
+#define GROW(array, width)                                                                                   \
+    grown = realloc(frame->array, capacity * (width) * sizeof *frame->array);                                \
+    if (!grown) return false;                                                                                \
+    frame->array = grown;
+    EACH_ARRAY(GROW)
     frame->capacity = capacity;
     return true;
 }
 
 bool frame_add_atom(Frame *frame, int32_t number, const double position[3]) {
     if (frame->atoms == frame->capacity && !reserve(frame, 2 * frame->capacity + 64)) return false;
+#define CLEAR(array, width) memset(frame->array + (width)*frame->atoms, 0, (width) * sizeof *frame->array);
+    EACH_ARRAY(CLEAR)
     frame->numbers[frame->atoms] = number;
     memcpy(frame->positions + 3 * frame->atoms++, position, 3 * sizeof *position);
     return true;
@@ -95,7 +101,9 @@ gradyn_structure frame_structure(const Frame *frame) {
 static void repeat_along(Frame *frame, double vector[3], size_t count) {
     size_t atoms = frame->atoms;
     for (size_t copy = 1; copy < count; copy++) {
-        memcpy(frame->numbers + copy * atoms, frame->numbers, atoms * sizeof *frame->numbers);
+#define COPY(array, width)                                                                                   \
+    memcpy(frame->array + (width)*copy * atoms, frame->array, (width)*atoms * sizeof *frame->array);
+        EACH_ARRAY(COPY)
         double *positions = frame->positions + 3 * copy * atoms;
         for (size_t i = 0; i < 3 * atoms; i++)
             positions[i] = frame->positions[i] + (double)copy * vector[i % 3];

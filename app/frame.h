@@ -29,6 +29,16 @@ typedef struct {
     double cell[3][3]; /* Rows are lattice vectors; all zero if there is none. */
     bool periodic[3];
 
+    /* Each array is there for every atom, and is all zero unless the file, or a caller, gave it and set its
+     * flag. Writers write those whose flags are set. */
+    double *velocities; /* [atoms][3], Å/fs. */
+    double *masses;     /* [atoms], in atomic mass units. */
+    bool *fixed;        /* [atoms][3]: the atom may not move in this direction. */
+    bool has_velocities, has_masses, has_fixed;
+    /* As in a POSCAR, the directions of `fixed` are the lattice vectors: fractional coordinates are held.
+     * Otherwise they are x, y and z. */
+    bool fixed_in_lattice;
+
     size_t ordinal, line; /* Its place among the frames, and the line that it begins on; both from 1. */
     Buffer strings;
     Buffer keys, columns; /* Arrays of Key and Column. */
@@ -39,7 +49,7 @@ typedef struct {
 void frame_clear(Frame *frame);
 void frame_free(Frame *frame);
 
-/* False if memory ran out. */
+/* Adds an atom that is at rest, free and without a mass. False if memory ran out. */
 bool frame_add_atom(Frame *frame, int32_t number, const double position[3]);
 
 /* When these run out of memory, frame_is_whole becomes false. */
@@ -54,7 +64,8 @@ const char *frame_string(const Frame *frame, size_t offset);
 /* A view for the library, valid until the frame changes. */
 gradyn_structure frame_structure(const Frame *frame);
 
-/* Makes the frame a supercell, copy after copy. Keys and columns describe the old cell and are dropped. */
+/* Makes the frame a supercell, copy after copy. Velocities, masses and fixed directions are copied.
+ * Keys and columns describe the old cell and are dropped. */
 bool frame_repeat(Frame *frame, const size_t counts[3], Failure *failure);
 
 #endif

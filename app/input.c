@@ -26,7 +26,8 @@ static bool read_first(Input *input, Failure *failure) {
     return result == READ_OK;
 }
 
-bool input_open(Input *input, const char *path, Failure *failure) {
+bool input_open(Input *input, const char *path, const Options *options, Failure *failure) {
+    input->options = options;
     input->frame = (Frame){0};
     input->format = format_by_name(".xyz");
     return lines_open(&input->lines, path, failure) && read_first(input, failure);

@@ -3,16 +3,19 @@
 #define APP_INPUT_H
 
 #include "formats.h"
+#include "options.h"
 
 /* All zero is closed. */
 typedef struct {
     Frame frame; /* The current one. */
     Lines lines;
     const Format *format;
+    const Options *options;
 } Input;
 
-/* Opens the file ("-" is standard input) and reads its first frame. Call input_close even after a failure. */
-bool input_open(Input *input, const char *path, Failure *failure);
+/* Opens the file ("-" is standard input) and reads its first frame. It follows --format and
+ * --elements in `options`, which may be NULL. Call input_close even after a failure. */
+bool input_open(Input *input, const char *path, const Options *options, Failure *failure);
 ReadResult input_next(Input *input, Failure *failure);
 void input_close(Input *input);
 

@@ -461,7 +461,7 @@ static int load_silicon(void **state) {
     Input input;
     Failure failure;
     assert_non_null(fixture);
-    assert_true(input_open(&input, SILICON ".extxyz", &failure));
+    assert_true(input_open(&input, SILICON ".extxyz", NULL, &failure));
     fixture->frame = input_take(&input);
     input_close(&input);
     assert_int_equal(fixture->frame.atoms, ATOMS);

@@ -40,7 +40,7 @@ static char *rewrite(const char *folder, Span content, const gradyn_result *resu
     Input input;
     FILE *stream = open_memstream(&text, &size);
     bool opened =
-        input_open(&input, save(path, folder, content), failure) && input_check_all(&input, failure);
+        input_open(&input, save(path, folder, content), NULL, failure) && input_check_all(&input, failure);
     ReadResult outcome = opened ? READ_OK : READ_FAILED;
     for (; outcome == READ_OK; outcome = input_next(&input, failure)) xyz_write(stream, &input.frame, result);
     input_close(&input);
@@ -260,7 +260,7 @@ static void repeats_along_periodic_axes(void **state) {
     Input input;
     Failure failure;
     Frame *frame = &input.frame;
-    assert_true(input_open(&input, save(path, *state, span_of(rich)), &failure));
+    assert_true(input_open(&input, save(path, *state, span_of(rich)), NULL, &failure));
     assert_false(frame_repeat(frame, (size_t[]){1, 1, 2}, &failure));
     assert_false(frame_repeat(frame, (size_t[]){100000, 100000, 1}, &failure));
     assert_true(frame_repeat(frame, (size_t[]){2, 3, 1}, &failure));
