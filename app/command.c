@@ -22,6 +22,14 @@ static size_t operand_count(const Command *command) {
     return count;
 }
 
+/* Like the common flags, these are left out of the synopsis. */
+static FlagSet implied_flags(const Command *command) {
+    for (size_t i = 0; i < operand_count(command); i++)
+        if (strcmp(command->operands[i], "STRUCTURE") == 0)
+            return FLAG_BIT(FLAG_ELEMENTS) | FLAG_BIT(FLAG_FORMAT);
+    return 0;
+}
+
 static void print_usage(FILE *stream, const Command *command) {
     if (!command) {
         fputs("Usage: gradyn COMMAND ARGUMENT... [FLAGS]\n", stream);
@@ -36,7 +44,7 @@ static void print_usage(FILE *stream, const Command *command) {
 static void print_command_help(const Command *command) {
     print_usage(stdout, command);
     printf("\n%s\n\nFlags:\n", command->details);
-    options_print_help(stdout, command->flags | COMMON_FLAGS);
+    options_print_help(stdout, command->flags | implied_flags(command) | COMMON_FLAGS);
 }
 
 static void print_help(void) {
@@ -79,7 +87,7 @@ static bool dispatch(const Command *command, const Options *options, Failure *fa
     for (size_t i = 0; i < count; i++)
         if (!operands[i]) return FAIL_USAGE(failure, "%s needs a %s", command->name, command->operands[i]);
     if (operands[count]) return FAIL_USAGE(failure, "unexpected argument '%s'", operands[count]);
-    return options_check(options, command->flags, command->required, failure) &&
+    return options_check(options, command->flags | implied_flags(command), command->required, failure) &&
            command->run(operands, options, failure);
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-typedef enum { STATUS_DONE = 0, STATUS_FAILED = 1, STATUS_USAGE = 2 } ExitStatus;
+typedef enum { STATUS_DONE = 0, STATUS_FAILED = 1, STATUS_USAGE = 2, STATUS_NOT_CONVERGED = 3 } ExitStatus;
 
 typedef struct {
     ExitStatus status;

@@ -33,6 +33,8 @@ extern "C" {
 #define GRADYN_MIN_DISTANCE 1e-6
 /* A structure is refused when one atom has more neighbours than this within the cutoff. */
 #define GRADYN_MAX_NEIGHBORS 20000
+/* The same within the cutoff of triplets. */
+#define GRADYN_MAX_TRIPLET_NEIGHBORS 2000
 
 typedef enum {
     GRADYN_OK = 0,
@@ -154,6 +156,8 @@ typedef struct {
     double value_error; /* The largest found between the knots, relative to the functions' size. */
     double slope_error;
     size_t exact_intervals; /* Those that failed the verification. Their pairs are computed exactly. */
+    int by_couple; /* Nonzero if there is one such table for each couple of elements, filled when first met.
+                    */
 } gradyn_table_info;
 
 GRADYN_API gradyn_status gradyn_model_describe(const gradyn_model *model, gradyn_model_info *info,
@@ -208,10 +212,11 @@ typedef struct {
     double *forces;   /* [atoms][3] */
     double *virials;  /* [atoms][3][3]. Each pair gives half of its virial to either atom. */
     double energy;
-    double virial[3][3]; /* -sym(sum over pairs of vector ⊗ dE/dvector), in eV. */
-    double stress[3][3]; /* -virial / volume, in eV/Å³: ASE's sign. Zero without has_stress. */
-    int has_stress;      /* 0 where nothing is periodic or the cell has no volume. */
-    size_t pairs;        /* Ordered pairs within the cutoff. */
+    double virial[3][3];    /* -sym(sum over pairs of vector ⊗ dE/dvector), in eV. */
+    double stress[3][3];    /* -virial / volume, in eV/Å³: ASE's sign. Zero without has_stress. */
+    int has_stress;         /* 0 where nothing is periodic or the cell has no volume. */
+    size_t pairs;           /* Ordered pairs within the cutoff. */
+    double *pair_gradients; /* For a pair list only: [its pairs][3], dE/dvector; zero for a dropped pair. */
 } gradyn_result;
 
 GRADYN_API gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const gradyn_structure *structure,

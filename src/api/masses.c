@@ -1,8 +1,7 @@
 /* The masses of the elements. */
 #include "gradyn.h"
 
-/* IUPAC's standard atomic weights of 2016. An element that has none takes its longest-lived isotope's mass.
- */
+/* IUPAC's standard atomic weights of 2016. An element with none takes a long-lived isotope's mass. */
 static const double masses[] = {
     1.008,        4.002602,  6.94,        9.0121831, 10.81,      12.011,    14.007,       15.999,
     18.998403163, 20.1797,   22.98976928, 24.305,    26.9815385, 28.085,    30.973761998, 32.06,
