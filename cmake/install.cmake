@@ -1,4 +1,15 @@
 # Installs the command, the shared library, its header, and relocatable files for CMake and pkg-config.
+#
+# In a Python wheel the prefix is the package's folder, and the command goes beside the environment's python.
+if(SKBUILD)
+    set(CMAKE_INSTALL_BINDIR "${SKBUILD_SCRIPTS_DIR}")
+    set(CMAKE_INSTALL_LIBDIR lib)
+    # A wheel holds no links, so the library has one name.
+    set_property(TARGET gradyn_shared PROPERTY VERSION)
+    set_property(TARGET gradyn_shared PROPERTY SOVERSION)
+    install(FILES examples/silicon.onnx DESTINATION share)
+endif()
+
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 

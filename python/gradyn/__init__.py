@@ -1,0 +1,45 @@
+"""gradyn compiles an energy-only interatomic potential and evaluates it with its derivatives, in Å and eV."""
+
+from ._errors import (
+    ArgumentError,
+    CompilerError,
+    DeviceError,
+    Error,
+    FileError,
+    ModelError,
+    NotFiniteError,
+    OutOfMemoryError,
+    StructureError,
+)
+from ._evaluator import BatchResult, Evaluator, Result
+from ._function import Declaration, Function
+from ._ghosts import Ghosts
+from ._library import include_path, library_path, silicon_path
+from ._model import Device, Model, Table, devices
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "BatchResult",
+    "CompilerError",
+    "Declaration",
+    "Device",
+    "DeviceError",
+    "Error",
+    "Evaluator",
+    "FileError",
+    "Function",
+    "Ghosts",
+    "Model",
+    "ModelError",
+    "NotFiniteError",
+    "OutOfMemoryError",
+    "Result",
+    "StructureError",
+    "Table",
+    "devices",
+    "include_path",
+    "library_path",
+    "silicon_path",
+]

@@ -1,0 +1,321 @@
+"""Evaluators: energies, forces, stresses and Hessians of structures, pair lists and batches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _arrays, _device_arrays, _ghosts, _header, _library
+from ._arrays import Reals, address
+from ._errors import ArgumentError, NotFiniteError, StructureError
+from ._ghosts import Ghosts
+from ._handles import Closable, Handle
+from ._model import Model
+
+# A NumPy array; or, where the positions are on a GPU, a torch or CuPy array there.
+ByAtom = Any
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The results for one structure, in new arrays of float64."""
+
+    energy: float
+    energies: ByAtom
+    """[atoms]"""
+    forces: ByAtom
+    """[atoms, 3]"""
+    virial: Reals
+    """[3, 3], in eV."""
+    stress: Reals | None
+    """[3, 3], in eV/Å³ with ASE's sign. None where nothing is periodic or the cell has no volume."""
+    pairs: int
+    """Ordered pairs within the cutoff."""
+    virials: ByAtom | None = None
+    """[atoms, 3, 3], if asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class BatchResult:
+    """As `Result`. `energy`, `virial`, `stress`, `has_stress` and `pairs` have an entry for each system."""
+
+    energy: Reals
+    energies: ByAtom
+    forces: ByAtom
+    virial: Reals
+    stress: Reals
+    """Zero without `has_stress`."""
+    has_stress: NDArray[np.bool_]
+    pairs: NDArray[np.int64]
+    virials: ByAtom | None = None
+
+
+def _by_atom(empty: Callable[[tuple[int, ...]], Any], atoms: int, virials: bool) -> dict[str, Any]:
+    arrays = {"energies": empty((atoms,)), "forces": empty((atoms, 3))}
+    if virials:
+        arrays["virials"] = empty((atoms, 3, 3))
+    return arrays
+
+
+def _addresses(arrays: dict[str, NDArray[Any]]) -> dict[str, int | None]:
+    return {name: address(array) for name, array in arrays.items()}
+
+
+def _pointing(struct: type[_header.Sized], arrays: dict[str, NDArray[Any]], **rest: Any) -> Any:
+    """A struct that points at arrays, and keeps them."""
+    made = struct(**_addresses(arrays), **rest)
+    made.arrays = arrays
+    return made
+
+
+def _host_atoms(numbers: Any, positions: Any) -> dict[str, NDArray[Any]]:
+    positions = _arrays.reals("positions", positions, ("atoms", 3))
+    return {"numbers": _arrays.integers("numbers", numbers, (len(positions),)), "positions": positions}
+
+
+def _structure(numbers: Any, positions: Any, cell: Any, pbc: Any) -> Any:
+    arrays = _host_atoms(numbers, positions)
+    cell, periodic = _arrays.lattice("cell", cell, pbc, ())
+    structure = _pointing(_header.Atoms, arrays, atoms=len(arrays["numbers"]))
+    structure.cell[:], structure.periodic[:] = cell.ravel().tolist(), periodic.tolist()
+    return structure
+
+
+def _batch(sizes: Any, atoms: int, cells: Any, pbc: Any, **rest: Any) -> Any:
+    sizes = _arrays.integers("sizes", sizes, ("systems",))
+    if (sizes < 0).any():
+        raise ArgumentError(f"sizes holds {sizes.min()}, which is out of range")
+    offsets = np.zeros(len(sizes) + 1, np.uintp)
+    offsets[1:] = sizes.cumsum(dtype=np.int64)
+    if offsets[-1] != atoms:
+        raise ArgumentError(f"sizes add up to {offsets[-1]}, but there are {atoms} atoms")
+    cells, periodic = _arrays.lattice("cells", cells, pbc, (len(sizes),))
+    arrays = {"offsets": offsets, "cells": cells, "periodic": periodic}
+    return _pointing(_header.Batch, arrays, systems=len(sizes), **rest)
+
+
+class Evaluator(Closable):
+    """The threads, the neighbour list and the work space of a run.
+
+    `threads` 0 is one for each core. With a `skin` (Å), the neighbour search is repeated only when atoms have
+    used it up. Results depend on neither. Threads that share an evaluator take turns.
+
+    In every call, the rows of a cell are lattice vectors, and `pbc` is one flag or three. By default a
+    structure is periodic if it has a cell.
+    """
+
+    def __init__(self, model: Model, *, threads: int = 0, skin: float = 0.0) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a gradyn.Model, not {type(model).__name__}")
+        self._model, self._device = model, model.device
+        self._options: dict[str, Any] = {
+            "threads": _arrays.count("threads", threads),
+            "skin": _arrays.real("skin", skin),
+        }
+        self._second: Evaluator | None = None
+        self._handle = self._create(model._open(model.device))
+
+    def _create(self, model: Handle) -> Handle:
+        handle = Handle("evaluator", needs=model)
+        options = _header.EvaluatorOptions(**self._options)
+        _library.call("evaluator_create", model.pointer, options, handle.pointer)
+        return handle
+
+    def _call(self, name: str, *arguments: object) -> None:
+        self._open(self._device, lambda old: self._create(old.needs)).call(name, *arguments)
+
+    def _describe(self) -> _header.EvaluatorInfo:
+        info = _header.EvaluatorInfo()
+        self._call("evaluator_describe", info)
+        return info
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def threads(self) -> int:
+        return int(self._describe().threads)
+
+    @property
+    def searches(self) -> int:
+        """How often the neighbour search has run."""
+        return int(self._describe().searches)
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most work space held so far."""
+        return int(self._describe().peak_bytes)
+
+    def evaluate(
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cell: ArrayLike | None = None,
+        pbc: ArrayLike | None = None,
+        *,
+        virials: bool = False,
+    ) -> Result:
+        """One structure. `numbers` and `positions` may be on the model's GPU, as for `evaluate_batch`."""
+        if not _arrays.on_device(positions):
+            structure = _structure(numbers, positions, cell, pbc)
+            return self._run_one("evaluate", structure, virials=virials)
+        cell, periodic = _arrays.lattice("cell", cell, pbc, ())
+        one = self._run_on_device(None, numbers, positions, cell[None], periodic, virials)
+        stress = one.stress[0] if one.has_stress[0] else None
+        energy, pairs = float(one.energy[0]), int(one.pairs[0])
+        return Result(energy, one.energies, one.forces, one.virial[0], stress, pairs, one.virials)
+
+    def evaluate_pairs(
+        self,
+        numbers: ArrayLike,
+        centers: ArrayLike,
+        neighbors: ArrayLike,
+        vectors: ArrayLike,
+        volume: float = 0.0,
+        *,
+        virials: bool = False,
+        ghosts: Ghosts | None = None,
+    ) -> Result:
+        """The caller's own list of every ordered pair within the cutoff, in any order.
+
+        `vectors` point from the centre to the neighbour's image. `volume` (Å³) gives the stress.
+        """
+        numbers = _arrays.integers("numbers", numbers, ("atoms",))
+        vectors = _arrays.reals("vectors", vectors, ("pairs", 3))
+        arrays: dict[str, NDArray[Any]] = {"numbers": numbers, "vectors": vectors}
+        for name, indices in (("centers", centers), ("neighbors", neighbors)):
+            arrays[name] = _arrays.integers(name, indices, (len(vectors),))
+        volume = _arrays.real("volume", volume)
+        pairs = _pointing(_header.PairList, arrays, atoms=len(numbers), pairs=len(vectors), volume=volume)
+        if ghosts is None:
+            return self._run_one("evaluate_pairs", pairs, virials=virials)
+        with _ghosts.exchange(ghosts, len(numbers), self._model._precision) as exchange:
+            return self._run_one("evaluate_with_ghosts", pairs, exchange, virials=virials)
+
+    def _run_one(self, name: str, atoms: Any, *rest: object, virials: bool) -> Result:
+        out = _pointing(_header.Result, _by_atom(np.empty, atoms.atoms, virials))
+        self._call(name, atoms, *rest, out)
+        virial, stress = np.array(out.virial[:] + out.stress[:]).reshape(2, 3, 3)
+        return Result(
+            out.energy,
+            virial=virial,
+            stress=stress if out.has_stress else None,
+            pairs=out.pairs,
+            **out.arrays,
+        )
+
+    def evaluate_batch(
+        self,
+        sizes: ArrayLike,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cells: ArrayLike | None = None,
+        pbc: ArrayLike | None = None,
+        *,
+        virials: bool = False,
+    ) -> BatchResult:
+        """Many structures, with `sizes` atoms each, one after another. `cells` is [systems, 3, 3].
+
+        `numbers` and `positions` may be torch or CuPy arrays on the model's GPU: contiguous, of int32 and
+        float64. They are read where they lie, on their library's current stream, and the results by atom are
+        new arrays of that library. Arrays by system are always the host's.
+        """
+        if sizes is None:
+            raise TypeError("sizes must hold integers, not None")
+        if _arrays.on_device(positions):
+            return self._run_on_device(sizes, numbers, positions, cells, pbc, virials)
+        given = _host_atoms(numbers, positions)
+        atoms = len(given["numbers"])
+        by_atom = _by_atom(np.empty, atoms, virials)
+        return self._run_batch(
+            _batch(sizes, atoms, cells, pbc, **_addresses(given)), by_atom, _addresses(by_atom)
+        )
+
+    def _run_on_device(
+        self, sizes: Any, numbers: Any, positions: Any, cells: Any, pbc: Any, virials: bool
+    ) -> BatchResult:
+        """`sizes` None is one system."""
+        with _device_arrays.beside(positions, self._device) as memory:
+            given = {"positions": memory.address("positions", positions, "float64", ("atoms", 3))}
+            atoms = positions.shape[0]
+            given["numbers"] = memory.address("numbers", numbers, "int32", (atoms,))
+            sizes = [atoms] if sizes is None else sizes
+            batch = _batch(sizes, atoms, cells, pbc, on_device=1, stream=memory.stream, **given)
+            by_atom = _by_atom(memory.empty, atoms, virials)
+            places = {name: memory.address(name, new, "float64", new.shape) for name, new in by_atom.items()}
+            return self._run_batch(batch, by_atom, places)
+
+    def _run_batch(self, batch: Any, by_atom: dict[str, Any], places: dict[str, Any]) -> BatchResult:
+        systems = batch.systems
+        by_system: dict[str, Any] = {
+            "energy": np.empty(systems),
+            "virial": np.empty((systems, 3, 3)),
+            "stress": np.empty((systems, 3, 3)),
+            "has_stress": np.empty(systems, np.intc),
+            "pairs": np.empty(systems, np.uintp),
+        }
+        out = _header.BatchResult(**_addresses(by_system), **places)
+        try:
+            self._call("evaluate_batch", batch, out)
+        except (StructureError, NotFiniteError) as error:
+            error.system = out.failed_system
+            if systems > 1:
+                error.args = (f"system {error.system}: {error}",)
+            raise
+        by_system.update(has_stress=by_system["has_stress"] != 0, pairs=by_system["pairs"].astype(np.int64))
+        return BatchResult(**by_system, **by_atom)
+
+    def hessian(
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cell: ArrayLike | None = None,
+        pbc: ArrayLike | None = None,
+    ) -> Reals:
+        """[3 * atoms, 3 * atoms], in eV/Å². An atom's images move with it."""
+        structure = _structure(numbers, positions, cell, pbc)
+        hessian = np.empty((3 * structure.atoms, 3 * structure.atoms))
+        self._with_hessians()._call("hessian", structure, address(hessian))
+        return hessian
+
+    def hessian_product(
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        cell: ArrayLike | None = None,
+        pbc: ArrayLike | None = None,
+        *,
+        directions: ArrayLike,
+    ) -> Reals:
+        """The Hessian times `directions`, which is [atoms, 3] or [count, atoms, 3], as the result is."""
+        structure = _structure(numbers, positions, cell, pbc)
+        directions = _arrays.host("directions", directions, "fiu", "real numbers")
+        several = ("count",) * (directions.ndim > 2)
+        directions = _arrays.reals("directions", directions, (*several, structure.atoms, 3))
+        count, products = len(directions) if several else 1, np.empty(directions.shape)
+        self._with_hessians()._call(
+            "hessian_product", structure, count, address(directions), address(products)
+        )
+        return products
+
+    def _with_hessians(self) -> "Evaluator":
+        self._open(self._device)
+        if self._model._options["hessians"]:
+            return self
+        second = self._second
+        if second is None:
+            second = self._second = Evaluator(self._model._with_hessians(), **self._options)
+        return second
+
+    def close(self) -> None:
+        super().close()
+        self._second = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self._model, "options": self._options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Evaluator.__init__(self, state["model"], **state["options"])

@@ -1,0 +1,227 @@
+"""The structs and functions of gradyn.h, for ctypes. Arrays are plain addresses."""
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_void_p,
+    sizeof,
+)
+from typing import Any
+
+MAX_RANK = 12
+PRECISIONS = ("float32", "float64")
+MODES = ("forward", "reverse")
+WARNING = 1
+# Each gradyn_type, by its NumPy name.
+TYPES = {
+    "float32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "uint16": 4,
+    "int16": 5,
+    "int32": 6,
+    "int64": 7,
+    "bool": 9,
+    "float64": 11,
+    "uint32": 12,
+    "uint64": 13,
+}
+
+Notify = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
+Share = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
+Collect = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int)
+
+
+def _fields(**types: Any) -> list[tuple[str, Any]]:
+    return list(types.items())
+
+
+class Sized(Structure):
+    """A struct that begins with its size."""
+
+    _fields_ = _fields(struct_size=c_size_t)
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(sizeof(self), **values)
+
+
+class Error(Structure):
+    _fields_ = _fields(status=c_int, message=c_char * 1020)
+
+
+class DeviceInfo(Sized):
+    _fields_ = _fields(
+        device=c_char_p, available=c_int, description=c_char_p, arch=c_char_p, memory_bytes=c_size_t
+    )
+
+
+EachDevice = CFUNCTYPE(None, c_void_p, POINTER(DeviceInfo))
+
+
+class Options(Sized):
+    _fields_ = _fields(
+        device=c_char_p,
+        precision=c_int,
+        exact=c_int,
+        cache=c_char_p,
+        notify=Notify,
+        notify_context=c_void_p,
+        hessians=c_int,
+        halo=c_int,
+    )
+
+
+class ModelInfo(Sized):
+    _fields_ = _fields(
+        cutoff=c_double,
+        element_count=c_size_t,
+        elements=POINTER(c_int32),
+        device=c_char_p,
+        precision=c_int,
+        from_cache=c_int,
+        kernel_count=c_size_t,
+        product_count=c_size_t,
+        table_count=c_size_t,
+        triplet_cutoff=c_double,
+        uses_reverse=c_int,
+        is_global=c_int,
+        depth=c_size_t,
+        exchange_calls=c_size_t,
+        exchange_width=c_size_t,
+        exchange_total=c_size_t,
+    )
+
+
+class TableInfo(Sized):
+    _fields_ = _fields(
+        functions=c_size_t,
+        intervals=c_size_t,
+        bytes=c_size_t,
+        start=c_double,
+        value_error=c_double,
+        slope_error=c_double,
+        exact_intervals=c_size_t,
+    )
+
+
+class EvaluatorOptions(Sized):
+    _fields_ = _fields(threads=c_int, skin=c_double)
+
+
+class Atoms(Sized):
+    """gradyn_structure."""
+
+    _fields_ = _fields(
+        atoms=c_size_t, numbers=c_void_p, positions=c_void_p, cell=c_double * 9, periodic=c_int * 3
+    )
+
+
+class PairList(Sized):
+    _fields_ = _fields(
+        atoms=c_size_t,
+        numbers=c_void_p,
+        pairs=c_size_t,
+        centers=c_void_p,
+        neighbors=c_void_p,
+        vectors=c_void_p,
+        volume=c_double,
+    )
+
+
+class Result(Sized):
+    _fields_ = _fields(
+        energies=c_void_p,
+        forces=c_void_p,
+        virials=c_void_p,
+        energy=c_double,
+        virial=c_double * 9,
+        stress=c_double * 9,
+        has_stress=c_int,
+        pairs=c_size_t,
+    )
+
+
+class Ghosts(Sized):
+    _fields_ = _fields(owned=c_size_t, share=Share, collect=Collect, context=c_void_p)
+
+
+class Batch(Sized):
+    _fields_ = _fields(
+        systems=c_size_t,
+        offsets=c_void_p,
+        cells=c_void_p,
+        periodic=c_void_p,
+        numbers=c_void_p,
+        positions=c_void_p,
+        on_device=c_int,
+        stream=c_void_p,
+    )
+
+
+class BatchResult(Sized):
+    _fields_ = _fields(
+        energies=c_void_p,
+        forces=c_void_p,
+        virials=c_void_p,
+        energy=c_void_p,
+        virial=c_void_p,
+        stress=c_void_p,
+        has_stress=c_void_p,
+        pairs=c_void_p,
+        failed_system=c_size_t,
+    )
+
+
+class EvaluatorInfo(Sized):
+    _fields_ = _fields(threads=c_int, peak_bytes=c_size_t, searches=c_size_t, context=c_void_p)
+
+
+class Tensor(Structure):
+    _fields_ = _fields(name=c_char_p, type=c_int, rank=c_size_t, shape=c_int64 * MAX_RANK, data=c_void_p)
+
+
+class Tensors(Structure):
+    _fields_ = _fields(items=POINTER(Tensor), count=c_size_t)
+
+
+class FunctionOptions(Sized):
+    _fields_ = _fields(threads=c_int, constants=Tensors)
+
+
+class FunctionInfo(Sized):
+    _fields_ = _fields(inputs=Tensors, outputs=Tensors, compiles=c_size_t)
+
+
+_handle = c_void_p
+_bytes = (c_char_p, c_char_p, c_size_t)  # A name, the content and its size.
+
+# The functions that return a status, without `gradyn_` and without their last parameter, the error.
+PARAMETERS: dict[str, tuple[Any, ...]] = {
+    "list_devices": (EachDevice, c_void_p),
+    "model_load_bytes": (*_bytes, POINTER(Options), POINTER(_handle)),
+    "model_describe": (_handle, POINTER(ModelInfo)),
+    "model_describe_table": (_handle, c_size_t, POINTER(TableInfo)),
+    "evaluator_create": (_handle, POINTER(EvaluatorOptions), POINTER(_handle)),
+    "evaluator_describe": (_handle, POINTER(EvaluatorInfo)),
+    "evaluate": (_handle, POINTER(Atoms), POINTER(Result)),
+    "evaluate_pairs": (_handle, POINTER(PairList), POINTER(Result)),
+    "evaluate_with_ghosts": (_handle, POINTER(PairList), POINTER(Ghosts), POINTER(Result)),
+    "evaluate_batch": (_handle, POINTER(Batch), POINTER(BatchResult)),
+    "hessian": (_handle, POINTER(Atoms), c_void_p),
+    "hessian_product": (_handle, POINTER(Atoms), c_size_t, c_void_p, c_void_p),
+    "function_load_bytes": (*_bytes, POINTER(Options), POINTER(FunctionOptions), POINTER(_handle)),
+    "function_describe": (_handle, POINTER(FunctionInfo)),
+    "function_shape": (_handle, Tensors, POINTER(Tensor)),
+    "function_run": (_handle, Tensors, Tensors),
+    "function_jvp": (_handle, Tensors, Tensors, Tensors),
+    "function_vjp": (_handle, Tensors, Tensors, Tensors),
+    "function_jacobian": (_handle, Tensors, c_char_p, c_char_p, c_int, POINTER(Tensor)),
+}

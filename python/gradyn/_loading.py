@@ -1,0 +1,83 @@
+"""What models and functions share in being loaded: the source, the options and the library's notices."""
+
+import contextlib
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import _header
+from ._errors import ArgumentError
+from ._library import from_c, to_c
+
+PathName = str | os.PathLike[str]
+Origin = PathName | bytes | bytearray | memoryview
+
+_log = logging.getLogger("gradyn")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's content. It is kept, so that a later load gets the same model whatever became of the file."""
+
+    name: str
+    content: bytes = field(repr=False)
+
+    @staticmethod
+    def read(origin: Origin) -> "Source":
+        if isinstance(origin, bytes | bytearray | memoryview):
+            return Source("<bytes>", bytes(origin))
+        if not isinstance(origin, str | os.PathLike):
+            raise TypeError(f"the model must be a path or bytes, not {type(origin).__name__}")
+        return Source(os.fspath(origin), Path(origin).read_bytes())
+
+    def arguments(self) -> tuple[bytes, bytes, int]:
+        return to_c("the path", self.name), self.content, len(self.content)
+
+
+class Notices:
+    """Logs the library's progress, and holds its warnings until its call returns, when they may raise."""
+
+    def __init__(self) -> None:
+        held: list[str] = []
+
+        def notify(_context: object, notice: int, text: bytes) -> None:
+            if notice == _header.WARNING:
+                held.append(from_c(text))
+            else:
+                _log.info("%s", from_c(text))
+
+        self._held = held
+        self.callback = _header.Notify(notify)
+
+    @contextlib.contextmanager
+    def relayed(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            while self._held:
+                warnings.warn(self._held.pop(0), RuntimeWarning, stacklevel=4)
+
+
+def _precision(value: Any) -> int:
+    name = np.dtype(value).name if isinstance(value, np.dtype) or value in (np.float32, np.float64) else value
+    if name not in _header.PRECISIONS:
+        raise ArgumentError(f"precision must be 'float32' or 'float64', not {value!r}")
+    return _header.PRECISIONS.index(name)
+
+
+def options(
+    notices: Notices, device: str, precision: str, cache: PathName | None, **flags: bool
+) -> _header.Options:
+    return _header.Options(
+        device=to_c("device", device),
+        precision=_precision(precision),
+        cache=None if cache is None else to_c("cache", os.fspath(cache)),
+        notify=notices.callback,
+        **{name: bool(value) for name, value in flags.items()},
+    )

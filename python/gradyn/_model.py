@@ -1,0 +1,137 @@
+"""Models, and the devices that they can be compiled for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from . import _header, _library, _loading
+from ._handles import Closable, Handle
+from ._library import from_c
+from ._loading import Origin, PathName, Source
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device, or with `available` false a kind that has none, and why."""
+
+    name: str
+    available: bool
+    description: str
+    arch: str
+    memory_bytes: int
+
+
+def devices() -> list[Device]:
+    """Every device, and one entry for each kind that has none."""
+    found = []
+
+    def each(_context: object, pointer: Any) -> None:
+        info = pointer.contents
+        name, description, arch = from_c(info.device), from_c(info.description), from_c(info.arch)
+        found.append(Device(name, bool(info.available), description, arch, info.memory_bytes))
+
+    _library.call("list_devices", _header.EachDevice(each), None)
+    return found
+
+
+@dataclass(frozen=True)
+class Table:
+    """A spline table, as gradyn_table_info describes it."""
+
+    functions: int
+    intervals: int
+    bytes: int
+    start: float
+    value_error: float
+    slope_error: float
+    exact_intervals: int
+
+
+class Model(Closable):
+    """A potential, compiled for one device or found in the cache. Threads may share it.
+
+    `source` is the path or the content of an ONNX or a compiled model; None is the embedded silicon model.
+    `exact` rules out spline tables. `hessians` compiles second derivatives now and not on first use.
+    `halo` compiles for a halo of ghosts. A pickle holds the whole source.
+    """
+
+    cutoff: float
+    triplet_cutoff: float | None
+    elements: tuple[int, ...]
+    device: str
+    precision: str
+    from_cache: bool
+    tables: tuple[Table, ...]
+    depth: int
+    """An atom's energy depends on atoms up to depth * cutoff away."""
+    uses_reverse: bool
+    is_global: bool
+
+    def __init__(
+        self,
+        source: Origin | None = None,
+        *,
+        device: str = "cpu",
+        precision: str = "float32",
+        exact: bool = False,
+        hessians: bool = False,
+        halo: bool = False,
+        cache: PathName | None = None,
+    ) -> None:
+        flags = {"exact": exact, "hessians": hessians, "halo": halo}
+        self._load(
+            Source.read(_library.silicon_path() if source is None else source),
+            {"device": device, "precision": precision, "cache": cache, **flags},
+        )
+
+    def _load(self, source: Source, options: dict[str, Any]) -> None:
+        self._source, self._options = source, options
+        self._second: Model | None = None
+        handle, notices = Handle("model"), _loading.Notices()
+        with notices.relayed():
+            given = _loading.options(notices, **options)
+            _library.call("model_load_bytes", *source.arguments(), given, handle.pointer)
+        info = _header.ModelInfo()
+        handle.call("model_describe", info)
+        self.cutoff, self.triplet_cutoff = info.cutoff, info.triplet_cutoff or None
+        self.elements = tuple(info.elements[: info.element_count])
+        self.device = from_c(info.device)
+        self.precision = self._precision = _header.PRECISIONS[info.precision]
+        self.from_cache = bool(info.from_cache)
+        self.tables = tuple(_table(handle, table) for table in range(info.table_count))
+        self.depth, self.uses_reverse, self.is_global = (
+            info.depth,
+            bool(info.uses_reverse),
+            bool(info.is_global),
+        )
+        self._handle = handle
+
+    def _with_hessians(self) -> "Model":
+        """This model with second derivatives, which are compiled apart to keep its own calls fast."""
+        if self._options["hessians"]:
+            return self
+        second = self._second
+        if second is None:
+            second = Model.__new__(Model)
+            second._load(self._source, {**self._options, "hessians": True})
+            self._second = second
+        return second
+
+    def close(self) -> None:
+        """Frees the model once its evaluators are closed too. They go on working until then."""
+        super().close()
+        self._second = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self._source.name, "content": self._source.content, "options": self._options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._load(Source(state["name"], state["content"]), state["options"])
+
+    def __repr__(self) -> str:
+        return f"Model({self._source.name!r}, device={self.device!r}, precision={self.precision!r})"
+
+
+def _table(model: Handle, table: int) -> Table:
+    info = _header.TableInfo()
+    model.call("model_describe_table", table, info)
+    return Table(**{name: getattr(info, name) for name, *_ in info._fields_})
