@@ -72,12 +72,20 @@ def _precision(value: Any) -> int:
 
 
 def options(
-    notices: Notices, device: str, precision: str, cache: PathName | None, **flags: bool
+    notices: Notices,
+    device: str,
+    precision: str,
+    cache: PathName | None,
+    exact: bool = False,
+    hessians: bool = False,
+    halo: bool = False,
 ) -> _header.Options:
     return _header.Options(
         device=to_c("device", device),
         precision=_precision(precision),
         cache=None if cache is None else to_c("cache", os.fspath(cache)),
         notify=notices.callback,
-        **{name: bool(value) for name, value in flags.items()},
+        exact=bool(exact),
+        hessians=bool(hessians),
+        halo=bool(halo),
     )

@@ -54,6 +54,7 @@ class Model(Closable):
     `halo` compiles for a halo of ghosts. A pickle holds the whole source.
     """
 
+    name: str
     cutoff: float
     triplet_cutoff: float | None
     elements: tuple[int, ...]
@@ -96,7 +97,7 @@ class Model(Closable):
         self.elements = tuple(info.elements[: info.element_count])
         self.device = from_c(info.device)
         self.precision = self._precision = _header.PRECISIONS[info.precision]
-        self.from_cache = bool(info.from_cache)
+        self.name, self.from_cache = source.name, bool(info.from_cache)
         self.tables = tuple(_table(handle, table) for table in range(info.table_count))
         self.depth, self.uses_reverse, self.is_global = (
             info.depth,
@@ -105,15 +106,20 @@ class Model(Closable):
         )
         self._handle = handle
 
+    def _changed(self, **options: Any) -> "Model":
+        """The same source under other options; this very model if they are the same."""
+        options = {**self._options, **options}
+        if options == self._options:
+            return self
+        other = Model.__new__(Model)
+        other._load(self._source, options)
+        return other
+
     def _with_hessians(self) -> "Model":
         """This model with second derivatives, which are compiled apart to keep its own calls fast."""
-        if self._options["hessians"]:
-            return self
         second = self._second
         if second is None:
-            second = Model.__new__(Model)
-            second._load(self._source, {**self._options, "hessians": True})
-            self._second = second
+            second = self._second = self._changed(hessians=True)
         return second
 
     def close(self) -> None:
@@ -128,7 +134,13 @@ class Model(Closable):
         self._load(Source(state["name"], state["content"]), state["options"])
 
     def __repr__(self) -> str:
-        return f"Model({self._source.name!r}, device={self.device!r}, precision={self.precision!r})"
+        return f"Model({self.name!r}, device={self.device!r}, precision={self.precision!r})"
+
+
+def as_model(model: Model | Origin | None, **options: Any) -> Model:
+    """The model of an adapter. An option that is None is a loaded model's own, or else the default."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return model._changed(**given) if isinstance(model, Model) else Model(model, **given)
 
 
 def _table(model: Handle, table: int) -> Table:
