@@ -1,28 +1,25 @@
 #!/usr/bin/env python3
 """Compare gradyn on an exported MACE model with MACE's own calculator in float64, frame by frame.
 
-An error is measured against the quantity's scale: its largest magnitude in the frame, or in the file's
-median frame if that is larger. The total energy's scale is that of the per-atom energies times the atoms.
+Unlike `python -m gradyn.export mace --check`, it runs the gradyn command and can keep MACE's results.
 """
 
 import argparse
 import hashlib
 import json
 import sys
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+sys.path.append(str(Path(__file__).resolve().parent.parent / "python"))
+
+from gradyn.export import ExportError
+from gradyn.export._compare import LIMITS, compare
 from gradyn_command import add_program_option, run_json
 
 Result = dict[str, Any]
-
-LIMITS = {
-    "float32": {"energy": 1e-5, "energies": 1e-5, "forces": 1e-4, "stress": 1e-4},
-    "float64": {"energy": 1e-6, "energies": 1e-6, "forces": 5e-6, "stress": 5e-6},
-}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,13 +37,20 @@ def parse_arguments() -> argparse.Namespace:
 def compute_references(checkpoint: Path, structures: Path) -> list[Result]:
     import ase.io
 
-    from mace_reference import reference_results
+    from gradyn.export import mace
+    from gradyn.export._pairs import find_pairs
+    from gradyn.export._reference import from_calculator
 
-    frames = ase.io.read(structures, ":")
-    results = reference_results(checkpoint, frames)
-    for index, (atoms, result) in enumerate(zip(frames, results, strict=True)):
-        result["name"] = str(atoms.info.get("name", f"frame {index}"))
-    return results
+    model = mace.load(checkpoint)
+    reference = from_calculator(model.calculator, model.cutoff)
+    return [
+        {
+            "name": str(atoms.info.get("name", f"frame {index}")),
+            "pairs": len(find_pairs(atoms, model.cutoff).centers),
+            **{quantity: np.asarray(value).tolist() for quantity, value in reference(atoms).items()},
+        }
+        for index, atoms in enumerate(ase.io.read(structures, ":"))
+    ]
 
 
 def load_references(checkpoint: Path, structures: Path, cache: Path | None) -> list[Result]:
@@ -65,65 +69,27 @@ def load_references(checkpoint: Path, structures: Path, cache: Path | None) -> l
     return results
 
 
-def scales(references: list[Result], quantity: str) -> list[float]:
-    """Return each frame's scale; NaN where the frame lacks the quantity."""
-    if quantity == "energy":
-        per_atom = zip(references, scales(references, "energies"), strict=True)
-        return [len(frame["energies"]) * scale for frame, scale in per_atom]
-    largest = np.array([np.abs(np.array(frame[quantity], dtype=float)).max() for frame in references])
-    present = largest[~np.isnan(largest)]
-    floor = max(np.median(present) if present.size else 0.0, np.finfo(float).tiny)
-    return list(np.maximum(largest, floor))
-
-
-def relative_error(actual: Any, expected: Any, scale: float) -> float:
-    """Return the largest difference over the scale; infinite if the two cannot be compared."""
-    if actual is None or expected is None:
-        return 0.0 if actual is expected else np.inf
-    if np.shape(actual) != np.shape(expected):
-        return np.inf
-    error = np.abs(np.array(actual, dtype=float) - expected).max() / scale
-    return float(error) if np.isfinite(error) else np.inf
-
-
-def print_notes(references: list[Result]) -> None:
-    names = defaultdict(list)
-    for frame in references:
-        if frame["note"]:
-            names[frame["note"]].append(frame["name"])
-    for note, frames in names.items():
-        print(f"MACE was given a brute-force pair list ({note}): {', '.join(frames)}")
-
-
-def compare(results: list[Result], references: list[Result], limits: dict[str, float]) -> int:
+def count_failures(results: list[Result], references: list[Result], precision: str) -> int:
     """Print each fault and each quantity's worst error. Return the number of frames that fail."""
-    failed = set()
-    for index, (result, frame) in enumerate(zip(results, references, strict=True)):
+    names = [f"{index} {frame['name']}" for index, frame in enumerate(references)]
+    report = compare(names, results, references, precision)
+    faults = [(difference.frame, str(difference)) for difference in report.failures]
+    for name, result, frame in zip(names, results, references, strict=True):
         if result.get("pairs") != frame["pairs"]:
-            print(f"FAIL {frame['name']}: {result.get('pairs')} pairs, expected {frame['pairs']}")
-            failed.add(index)
-    for quantity, limit in limits.items():
-        rows = zip(results, references, scales(references, quantity), strict=True)
-        errors = [
-            relative_error(result.get(quantity), frame[quantity], scale) for result, frame, scale in rows
-        ]
-        for index in np.flatnonzero(np.array(errors) > limit).tolist():
-            print(f"FAIL {references[index]['name']}: {quantity} error {errors[index]:.1e}")
-            failed.add(index)
-        worst = references[int(np.argmax(errors))]["name"]
-        print(f"{quantity}: worst relative error {max(errors):.1e} ({worst}), limit {limit:.0e}")
-    return len(failed)
+            faults.append((name, f"pairs: {result.get('pairs')}, expected {frame['pairs']} ({name})"))
+    for line in [*(f"FAIL {fault}" for _, fault in faults), *report.worst.values()]:
+        print(line)
+    return len({name for name, _ in faults})
 
 
 def main() -> int:
     arguments = parse_arguments()
     references = load_references(arguments.checkpoint, arguments.structures, arguments.cache)
-    print_notes(references)
     flags = ["--precision", arguments.precision, *(["--exact"] if arguments.exact else [])]
     results = run_json(arguments.gradyn, "eval", arguments.model, arguments.structures, *flags)
     if len(results) != len(references):
         sys.exit(f"check_mace: gradyn gave {len(results)} results for {len(references)} frames")
-    failures = compare(results, references, LIMITS[arguments.precision])
+    failures = count_failures(results, references, arguments.precision)
     print(f"{len(references) - failures} of {len(references)} frames agree")
     return int(failures > 0)
 
@@ -131,5 +97,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except OSError as failure:
+    except (ExportError, OSError) as failure:
         sys.exit(f"check_mace: {failure}")

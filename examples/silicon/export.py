@@ -4,15 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-import numpy as np
-import torch
-from ase import Atoms
-from numpy.typing import NDArray
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tools"))
+sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
 
 import network
-from contract import contract_inputs, export
+from gradyn.export import export_torch
 
 
 def main() -> None:
@@ -21,22 +16,14 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     arguments = parser.parse_args()
 
-    precise = network.load(arguments.weights).double().requires_grad_(False)
-
-    def reference(atoms: Atoms) -> NDArray[np.float64]:
-        inputs = contract_inputs(atoms, network.CUTOFF, "float64")
-        return np.asarray(precise(*map(torch.from_numpy, inputs.values())).numpy())
-
-    error = export(
+    export_torch(
         network.load(arguments.weights),
         arguments.output,
         cutoff=network.CUTOFF,
-        elements=[14],
-        precision="float32",
+        elements=["Si"],
         description="A small silicon potential, fitted to structures labelled by SevenNet-0",
-        reference=reference,
     )
-    print(f"wrote {arguments.output}: per-atom energies within {error:.1e} eV of PyTorch in float64")
+    print(f"wrote {arguments.output}")
 
 
 if __name__ == "__main__":

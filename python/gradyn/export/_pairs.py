@@ -1,4 +1,4 @@
-"""List the pairs of a small structure by brute force, whatever its cell and periodicity."""
+"""List the pairs and triplets of a small structure by brute force, whatever its cell and periodicity."""
 
 import itertools
 from dataclasses import dataclass
@@ -39,3 +39,22 @@ def find_pairs(atoms: Atoms, cutoff: float) -> Pairs:
         neighbors = np.nonzero(within)[0]
         rows.append((np.full_like(neighbors, center), neighbors, images[within], vectors[within]))
     return Pairs(*(np.concatenate(column) for column in zip(*rows, strict=True)))
+
+
+def find_reverse(pairs: Pairs) -> NDArray[np.int64]:
+    """Return the index of each pair's opposite."""
+    # Sorting the pairs and their opposites puts the same pair at the same rank in both.
+    forward = np.lexsort((*pairs.images.T, pairs.neighbors, pairs.centers))
+    backward = np.lexsort((*-pairs.images.T, pairs.centers, pairs.neighbors))
+    reverse = np.empty_like(pairs.centers)
+    reverse[backward] = forward
+    return reverse
+
+
+def find_triplets(pairs: Pairs, cutoff: float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return each couple of pairs that share a centre and are shorter than the cutoff, once."""
+    short = np.flatnonzero(np.linalg.norm(pairs.vectors, axis=1) < cutoff)
+    groups = np.split(short, np.flatnonzero(np.diff(pairs.centers[short])) + 1)
+    couples = [group[np.array(np.triu_indices(len(group), 1))] for group in groups]
+    first, second = np.concatenate(couples, axis=1)
+    return first, second
