@@ -17,6 +17,12 @@ static void print_json(const char *path, const gradyn_model_info *info, const gr
     json_logical(&json, "from_cache", info->from_cache);
     json_count(&json, "kernels", info->kernel_count);
     json_count(&json, "products", info->product_count);
+    json_real(&json, "triplet_cutoff", info->triplet_cutoff);
+    json_logical(&json, "uses_reverse", info->uses_reverse);
+    json_logical(&json, "is_global", info->is_global);
+    json_count(&json, "depth", info->depth);
+    json_count(&json, "exchange_calls", info->exchange_calls);
+    json_count(&json, "exchange_total", info->exchange_total);
     json_open(&json, "tables", '[');
     for (size_t i = 0; i < info->table_count; i++) {
         json_open(&json, NULL, '{');
@@ -42,6 +48,12 @@ static void print_summary(const char *path, const gradyn_model_info *info, const
         printf("%s %s", i && i % SYMBOLS_PER_LINE == 0 ? "\n          " : "", symbol ? symbol : "?");
     }
     printf("\ncutoff     %g Å\n", info->cutoff);
+    if (info->triplet_cutoff > 0) printf("triplets   within %g Å\n", info->triplet_cutoff);
+    if (info->is_global)
+        puts("reach      all atoms");
+    else
+        printf("reach      %g Å%s\n", (double)info->depth * info->cutoff,
+               info->uses_reverse ? ", with reverse pairs" : "");
     printf("code       %s, %s, %s\n", info->device, options_precision_name(info->precision),
            info->from_cache ? "compiled earlier" : "just compiled");
     printf("kernels    %zu\nproducts   %zu\ntables     %zu\n", info->kernel_count, info->product_count,

@@ -33,6 +33,7 @@ need "gcc libc6-dev" has_header stdio.h
 need make command -v make
 need cmake command -v cmake
 need zlib1g-dev has_header zlib.h
+need liblapack3 has_library liblapack.so.3
 if [ "$job" != build ]; then
     need pkg-config command -v pkg-config
     need libcmocka-dev pkg-config --exists cmocka

@@ -4,6 +4,7 @@
 #include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/structs.h"
 #include "base/error.h"
@@ -43,6 +44,7 @@ void gradyn_evaluator_free(gradyn_evaluator *evaluator) {
     if (!evaluator) return;
     evaluator->model->device->destroy(evaluator->workspace);
     block_free(&evaluator->by_system, &evaluator->tally);
+    block_free(&evaluator->idle_rows, &evaluator->tally);
     free(evaluator);
 }
 
@@ -101,6 +103,20 @@ static double volume_of(const Job *job, size_t system) {
     return neighbors_volume(&structure);
 }
 
+/* A rank that owns no atoms computes nothing, but takes part in every exchange. */
+static gradyn_status stand_by(gradyn_evaluator *evaluator, const Job *job, const gradyn_batch_result *result,
+                              gradyn_error *error) {
+    size_t atoms = job->list->atoms;
+    if (result->energies) memset(result->energies, 0, atoms * sizeof(double));
+    if (result->forces) memset(result->forces, 0, 3 * atoms * sizeof(double));
+    if (result->virials) memset(result->virials, 0, 9 * atoms * sizeof(double));
+    memset(result->virial, 0, 9 * sizeof(double));
+    *result->energy = 0;
+    *result->pairs = 0;
+    return device_exchange_idly(evaluator->model->plan, job->ghosts, atoms, &evaluator->idle_rows,
+                                &evaluator->tally, error);
+}
+
 /* Every evaluation comes through here. It may point the result's NULL arrays at the evaluator's own. */
 static gradyn_status run(gradyn_evaluator *evaluator, const Job *job, gradyn_batch_result *result,
                          gradyn_error *error) {
@@ -113,7 +129,9 @@ static gradyn_status run(gradyn_evaluator *evaluator, const Job *job, gradyn_bat
     fenv_t host;
     fegetenv(&host);
     fesetenv(FE_DFL_ENV);
-    status = evaluator->model->device->evaluate(evaluator->workspace, job, result, error);
+    status = job->ghosts && !job->ghosts->owned
+                 ? stand_by(evaluator, job, result, error)
+                 : evaluator->model->device->evaluate(evaluator->workspace, job, result, error);
     fesetenv(&host);
     if (status) return status;
     for (size_t system = 0; system < systems; system++) {
@@ -147,6 +165,10 @@ static gradyn_status run_one(gradyn_evaluator *evaluator, Job job, size_t atoms,
     gradyn_result result;
     gradyn_status status = structs_read(&result, sizeof result, theirs, oldest, "gradyn_result", error);
     if (status) return status;
+    if (result.pair_gradients && !job.list)
+        return fail(error, GRADYN_BAD_ARGUMENT, "pair_gradients is set, but there is no pair list");
+    if (result.pair_gradients)
+        job.pair_gradients = memset(result.pair_gradients, 0, 3 * job.list->pairs * sizeof(double));
     job.batch.systems = 1;
     job.batch.offsets = offsets;
     gradyn_batch_result all = {.energies = result.energies,
@@ -161,30 +183,71 @@ static gradyn_status run_one(gradyn_evaluator *evaluator, Job job, size_t atoms,
     return structs_write(theirs, &result, sizeof result, oldest, "gradyn_result", error);
 }
 
-gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const gradyn_structure *given,
-                              gradyn_result *result, gradyn_error *error) {
+gradyn_status evaluator_run_structure(gradyn_evaluator *evaluator, const gradyn_structure *given, Job job,
+                                      gradyn_result *result, gradyn_error *error) {
     gradyn_structure structure;
     gradyn_status status = structs_read(&structure, sizeof structure, given,
                                         SIZE_THROUGH(gradyn_structure, periodic), "gradyn_structure", error);
     if (status) return status;
-    Job job = {.batch = {.cells = (const double *)structure.cell,
-                         .periodic = structure.periodic,
-                         .numbers = structure.numbers,
-                         .positions = structure.positions}};
+    job.batch = (gradyn_batch){.cells = (const double *)structure.cell,
+                               .periodic = structure.periodic,
+                               .numbers = structure.numbers,
+                               .positions = structure.positions};
     return run_one(evaluator, job, structure.atoms, result, error);
 }
 
-gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *given,
-                                    gradyn_result *result, gradyn_error *error) {
+gradyn_status gradyn_evaluate(gradyn_evaluator *evaluator, const gradyn_structure *structure,
+                              gradyn_result *result, gradyn_error *error) {
+    return evaluator_run_structure(evaluator, structure, (Job){0}, result, error);
+}
+
+static gradyn_status check_ghosts(const gradyn_evaluator *evaluator, const gradyn_ghosts *ghosts,
+                                  size_t atoms, gradyn_error *error) {
+    if (!evaluator) return fail(error, GRADYN_BAD_ARGUMENT, "the evaluator is NULL");
+    const Plan *plan = evaluator->model->plan;
+    if (ghosts->owned > atoms)
+        return fail(error, GRADYN_BAD_ARGUMENT, "%zu atoms are owned, but the list has %zu", ghosts->owned,
+                    atoms);
+    if (!ghosts->share != !ghosts->collect)
+        return fail(error, GRADYN_BAD_ARGUMENT, "an exchange needs both `share` and `collect`");
+    if (plan->is_global)
+        return fail(error, GRADYN_BAD_MODEL,
+                    "the model reduces over all atoms, so it cannot run on a part of them with ghosts");
+    if (ghosts->share && plan->arrays[ARRAY_REVERSE].use)
+        return fail(error, GRADYN_BAD_MODEL,
+                    "the model reads reverse pairs, which ghosts lack, so it needs a halo and no exchange");
+    if (!ghosts->share && !plan->halo)
+        return fail(error, GRADYN_BAD_ARGUMENT,
+                    "ghosts with no exchange need a model that was loaded with `halo`");
+    return GRADYN_OK;
+}
+
+static gradyn_status run_list(gradyn_evaluator *evaluator, const gradyn_pair_list *given,
+                              const gradyn_ghosts *ghosts, gradyn_result *result, gradyn_error *error) {
     gradyn_pair_list list;
     gradyn_status status = structs_read(&list, sizeof list, given, SIZE_THROUGH(gradyn_pair_list, volume),
                                         "gradyn_pair_list", error);
-    if (status) return status;
+    if (status || (ghosts && (status = check_ghosts(evaluator, ghosts, list.atoms, error)))) return status;
     if (list.pairs && !(list.centers && list.neighbors && list.vectors))
         return fail(error, GRADYN_BAD_ARGUMENT, "the centers, neighbors or vectors are NULL");
     if (!(list.volume >= 0 && isfinite(list.volume)))
         return fail(error, GRADYN_BAD_STRUCTURE, "%g is not a volume", list.volume);
-    return run_one(evaluator, (Job){{.numbers = list.numbers}, &list}, list.atoms, result, error);
+    return run_one(evaluator, (Job){{.numbers = list.numbers}, &list, .ghosts = ghosts}, list.atoms, result,
+                   error);
+}
+
+gradyn_status gradyn_evaluate_pairs(gradyn_evaluator *evaluator, const gradyn_pair_list *list,
+                                    gradyn_result *result, gradyn_error *error) {
+    return run_list(evaluator, list, NULL, result, error);
+}
+
+gradyn_status gradyn_evaluate_with_ghosts(gradyn_evaluator *evaluator, const gradyn_pair_list *list,
+                                          const gradyn_ghosts *given, gradyn_result *result,
+                                          gradyn_error *error) {
+    gradyn_ghosts ghosts;
+    gradyn_status status = structs_read(&ghosts, sizeof ghosts, given, SIZE_THROUGH(gradyn_ghosts, context),
+                                        "gradyn_ghosts", error);
+    return status ? status : run_list(evaluator, list, &ghosts, result, error);
 }
 
 gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator, gradyn_evaluator_info *info,

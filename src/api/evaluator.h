@@ -9,7 +9,12 @@ struct gradyn_evaluator {
     const gradyn_model *model;
     Workspace *workspace;
     Block by_system; /* Stands in for the arrays by system that a caller leaves NULL. */
+    Block idle_rows; /* What a rank with no atoms of its own exchanges. */
     Tally tally;
 };
+
+/* Evaluates a caller's structure, with whatever else the job asks for. */
+gradyn_status evaluator_run_structure(gradyn_evaluator *evaluator, const gradyn_structure *given, Job job,
+                                      gradyn_result *result, gradyn_error *error);
 
 #endif

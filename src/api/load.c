@@ -48,13 +48,16 @@ static gradyn_status prepare(Request *request, FilePart bytes, const gradyn_opti
                        : devices_choose(options->device, choice, error)))
         return status;
     const char *dump = getenv("GRADYN_DUMP");
-    request->settings = (Settings){.device = choice->device,
-                                   .arch = choice->facts.arch,
-                                   .target = compile_target(choice->device, options->precision),
-                                   .exact = options->exact || options->precision == GRADYN_FLOAT64,
-                                   .dump = dump && *dump ? dump : NULL,
-                                   .notify = options->notify,
-                                   .notify_context = options->notify_context};
+    request->settings =
+        (Settings){.device = choice->device,
+                   .arch = choice->facts.arch,
+                   .target = compile_target(choice->device, options->precision),
+                   .exact = options->exact || options->hessians || options->precision == GRADYN_FLOAT64,
+                   .hessians = options->hessians != 0,
+                   .halo = options->halo != 0,
+                   .dump = dump && *dump ? dump : NULL,
+                   .notify = options->notify,
+                   .notify_context = options->notify_context};
     return GRADYN_OK;
 }
 
@@ -80,7 +83,8 @@ static gradyn_status make_key(Request *request, gradyn_error *error) {
     sha256_begin(&hash);
     const char *names[] = {embedded_build_id, settings->device->name, settings->arch};
     for (size_t i = 0; i < COUNT_OF(names); i++) sha256_add(&hash, names[i], strlen(names[i]) + 1);
-    uint64_t choices[] = {settings->target.real_size, settings->exact, request->source.size};
+    uint64_t choices[] = {settings->target.real_size, settings->exact, settings->hessians, settings->halo,
+                          request->source.size};
     sha256_add(&hash, choices, sizeof choices);
     sha256_add(&hash, request->source.bytes, request->source.size);
     gradyn_status status = settings->device->identify(settings->device, &hash, error);
@@ -217,6 +221,8 @@ static gradyn_status load_compiled(Request *request, gradyn_model **model, grady
     bool own_build = !strcmp(file->build_id, embedded_build_id);
     gradyn_status status = check_target(request, own_build, error);
     if (status) return status;
+    /* A compiled model holds neither of these, and no command could add them. */
+    if (request->settings.hessians || request->settings.halo) return load_source(request, model, error);
     char reason[96];
     const char *flag = "";
     if (request->options.precision != file->precision)
@@ -275,6 +281,9 @@ static gradyn_status write_compiled(Request *request, const char *output, gradyn
     if (!request->file.build_id && same_file(request->name, output))
         return fail(error, GRADYN_BAD_ARGUMENT,
                     "%.800s is the ONNX model itself; give the output another name", output);
+    if (request->settings.hessians || request->settings.halo)
+        return fail(error, GRADYN_BAD_ARGUMENT,
+                    "a compiled model cannot hold `hessians` or `halo`; ask for them when it is loaded");
     /* A bad path should not cost a compile. */
     gradyn_status status = compiled_check_path(output, error);
     if (status || (status = make_key(request, error)) ||

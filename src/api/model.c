@@ -35,6 +35,18 @@ static size_t filled_tables(const Plan *plan) {
     return plan->sections[SECTION_INTERVALS].size ? PLAN_COUNT(plan, SECTION_TABLES, PlanTable) : 0;
 }
 
+static void count_exchanges(const Plan *plan, gradyn_model_info *info) {
+    const PlanProgram *program = plan_program(plan, 0);
+    const PlanStep *steps = plan_steps(plan, program);
+    for (const PlanStep *step = steps; step < steps + program->step_count; step++) {
+        if (!plan_is_exchange(step) || step->directed) continue;
+        size_t width = plan_buffer(plan, program, step->buffer)->stride;
+        info->exchange_calls++;
+        info->exchange_total += width;
+        if (width > info->exchange_width) info->exchange_width = width;
+    }
+}
+
 gradyn_status gradyn_model_describe(const gradyn_model *model, gradyn_model_info *info, gradyn_error *error) {
     if (!model) return fail(error, GRADYN_BAD_ARGUMENT, "the model is NULL");
     const Plan *plan = model->plan;
@@ -46,7 +58,12 @@ gradyn_status gradyn_model_describe(const gradyn_model *model, gradyn_model_info
                               .from_cache = model->from_cache,
                               .kernel_count = plan->kernel_count,
                               .product_count = plan->product_count,
-                              .table_count = filled_tables(plan)};
+                              .table_count = filled_tables(plan),
+                              .triplet_cutoff = plan->triplet_cutoff,
+                              .uses_reverse = plan->arrays[ARRAY_REVERSE].use != USE_NONE,
+                              .is_global = (int)plan->is_global,
+                              .depth = plan->depth};
+    count_exchanges(plan, &ours);
     return structs_write(info, &ours, sizeof ours, SIZE_THROUGH(gradyn_model_info, table_count),
                          "gradyn_model_info", error);
 }

@@ -1,38 +1,59 @@
-/* The compiler's passes, in order: from an imported potential to a plan. */
+/* The compiler's passes, in order: from an imported potential or function to a finished row program. */
 #include "compile/compile.h"
-
-#include <stdlib.h>
 
 #include "diff/diff.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "opt/opt.h"
 
-/* The energy, then its gradient by the pair vector. */
-enum { RESULTS = 4, DUMPED_NUMBERS = 16 };
+/* A potential's results: the energy, its gradient by the pair vector, and that gradient's tangent. */
+enum { ENERGY = 1, WITH_GRADIENT = 4, WITH_CURVATURE = 7 };
+
+enum { DUMPED_NUMBERS = 16 };
 
 /* Registers that a GPU thread can use and still leave room for several groups. */
 enum { GPU_REGISTERS = 96 };
 
-static void differentiate(const Potential *potential, Value *results, size_t count) {
-    diff_gradient(potential->graph, results[0], potential->vector, results + 1, count - 1);
+typedef struct {
+    const Settings *settings;
+    const Potential *potential;
+    Value *results;
+    size_t passes; /* That have run. */
+} Pipeline;
+
+/* Applies a pass, if there is one, to so many results, then checks and dumps them. */
+static void run_pass(Pipeline *pipeline, const char *name,
+                     void (*pass)(const Potential *potential, Value *results, size_t count), size_t count) {
+    Graph *graph = pipeline->potential->graph;
+    if (pass) pass(pipeline->potential, pipeline->results, count);
+    ir_verify(graph, pipeline->results, count, name);
+    if (!pipeline->settings->dump) return;
+    Text text = {.arena = graph->arena};
+    ir_print(&text, graph, pipeline->results, count, DUMPED_NUMBERS);
+    compile_dump(pipeline->settings, text_format(graph->arena, "%zu-%s.ir", pipeline->passes++, name), text);
 }
 
-static const struct {
-    const char *name;
-    void (*run)(const Potential *potential, Value *results, size_t count);
-    size_t results;
-} passes[] = {
-    {"import", NULL, 1},
-    {"hoist", opt_hoist, 1},
-    {"tabulate", opt_tabulate, 1},
-    {"polynomials", opt_polynomials, 1},
-    {"merge", opt_merge, 1},
-    {"differentiate", differentiate, RESULTS},
-    {"merge", opt_merge, RESULTS},
-    {"accumulate", opt_accumulate, RESULTS},
-    {"recompute", opt_recompute, RESULTS},
-};
+static void drop_halo(const Potential *potential, Value *results, size_t count) {
+    Graph *graph = potential->graph;
+    Value owned =
+        ir_input(graph, (Input){"owned", ROLE_REAL, DOMAIN_ATOMS, .array = ARRAY_OWNED, .stride = 1});
+    for (size_t i = 0; i < count; i++) results[i] = ir_select(graph, owned, results[i], ir_number(graph, 0));
+}
+
+static void differentiate(const Potential *potential, Value *results, size_t count) {
+    diff_gradient(potential->graph, results[0], potential->vector, results + ENERGY, count - ENERGY);
+}
+
+static void differentiate_again(const Potential *potential, Value *results, size_t count) {
+    static const char *const names[] = {"dx", "dy", "dz"};
+    Value tangents[3];
+    for (uint32_t axis = 0; axis < 3; axis++)
+        tangents[axis] =
+            ir_input(potential->graph, (Input){names[axis], ROLE_REAL, DOMAIN_PAIRS, .array = ARRAY_TANGENTS,
+                                               .column = axis, .stride = 3, .directed = true});
+    diff_forward(potential->graph, potential->vector, tangents, 3, results + ENERGY, results + WITH_GRADIENT,
+                 count - WITH_GRADIENT);
+}
 
 /* Takes the part that depends on the element alone out of the energy. Reference energies can be thousands
  * of eV, and float32 would drown the rest. */
@@ -63,95 +84,22 @@ static Value take_element_energies(const Imported *imported, double *energies) {
     return ir_combine(graph, kept.items, coefficients.items, kept.count);
 }
 
-static const Schedule *schedule_model(const Settings *settings, const Imported *imported, Arena *arena,
-                                      Value energies) {
-    const Potential *potential = &imported->potential;
-    Value results[RESULTS] = {energies};
-    for (size_t i = 0; i < COUNT_OF(passes); i++) {
-        if (passes[i].run) passes[i].run(potential, results, passes[i].results);
-        ir_verify(potential->graph, results, passes[i].results, passes[i].name);
-        if (!settings->dump) continue;
-        Text text = {.arena = arena};
-        ir_print(&text, potential->graph, results, passes[i].results, DUMPED_NUMBERS);
-        compile_dump(settings, text_format(arena, "%zu-%s.ir", i, passes[i].name), text);
-    }
-    Output *outputs = NEW(arena, Output, RESULTS);
-    outputs[0] = (Output){results[0], DOMAIN_ATOMS, {ARRAY_ENERGIES, 1, 0, 1}, false};
-    for (uint32_t axis = 0; axis < 3; axis++)
-        outputs[1 + axis] = (Output){results[1 + axis], DOMAIN_PAIRS, {ARRAY_GRADIENTS, 3, axis, 1}, false};
-    return schedule_program(arena, potential->graph, settings->target, outputs, RESULTS);
-}
-
-static void dump_code(const Settings *settings, Arena *arena, const Tables *tables, Texts sources) {
-    Text text = {.arena = arena};
-    for (size_t i = 0, kernels = 0; i < tables->schedules.count;
-         kernels += tables->schedules.items[i++].kernels.count) {
-        text_add(&text, "program %zu\n", i);
-        compile_print_schedule(&text, &tables->schedules.items[i], kernels);
-    }
-    compile_dump(settings, "plan.txt", text);
-    for (size_t i = 0; i < sources.count; i++)
-        compile_dump(settings, text_format(arena, "kernels-%zu.c", i), sources.items[i]);
-}
-
-typedef struct {
-    Plan head;
-    const void *sections[SECTION_COUNT];
-} Draft;
-
-static void set_section(Draft *draft, Section section, const void *items, size_t count, size_t size) {
-    draft->sections[section] = items;
-    draft->head.sections[section].size = count * size;
-}
-
-static void add_programs(Draft *draft, Arena *arena, const Tables *tables) {
-    LIST(PlanProgram) programs = {0};
-    LIST(PlanBuffer) buffers = {0};
-    LIST(PlanStep) steps = {0};
-    for (size_t number = 0, kernels = 0; number < tables->schedules.count; number++) {
-        const Schedule *schedule = &tables->schedules.items[number];
-        PlanProgram program = {(uint32_t)steps.count,
-                               (uint32_t)schedule->steps.count,
-                               (uint32_t)buffers.count,
-                               (uint32_t)schedule->buffers.count,
-                               {{0}}};
-        memcpy(program.region, schedule->region, sizeof program.region);
-        PUSH(arena, programs, program);
-        for (size_t i = 0; i < schedule->buffers.count; i++) PUSH(arena, buffers, schedule->buffers.items[i]);
-        for (size_t i = 0; i < schedule->steps.count; i++) {
-            PlanStep step = schedule->steps.items[i];
-            if (step.kind == STEP_KERNEL) step.subject += (uint32_t)kernels;
-            PUSH(arena, steps, step);
+/* Each step from a pair to its neighbour, or back, reaches one cutoff further. */
+static void measure_reach(const Potential *potential, Value energies, Plan *head) {
+    const Graph *graph = potential->graph;
+    const uint32_t *uses = ir_count_uses(graph, graph->arena, &energies, 1);
+    uint32_t *depths = NEW(graph->arena, uint32_t, graph->nodes.count);
+    for (uint32_t id = 1; id <= energies.id; id++) {
+        const Node *node = graph->nodes.items[id];
+        if (!uses[id]) continue;
+        depths[id] = node->domain == DOMAIN_PAIRS || node->domain == DOMAIN_TRIPLETS;
+        for (uint32_t i = 0; i < node->arity; i++) {
+            bool steps = ir_is_general(graph, node) && (!i || node->op != OP_GATHER);
+            if (depths[node->args[i].id] + steps > depths[id]) depths[id] = depths[node->args[i].id] + steps;
         }
-        kernels += schedule->kernels.count;
+        head->is_global |= node->domain == DOMAIN_SYSTEMS;
     }
-    set_section(draft, SECTION_PROGRAMS, programs.items, programs.count, sizeof(PlanProgram));
-    set_section(draft, SECTION_BUFFERS, buffers.items, buffers.count, sizeof(PlanBuffer));
-    set_section(draft, SECTION_STEPS, steps.items, steps.count, sizeof(PlanStep));
-}
-
-static void report_build(void *context, size_t done, size_t count) {
-    compile_notify(context, GRADYN_PROGRESS, "compiling kernels (%zu of %zu)", done, count);
-}
-
-static Plan *build(const Settings *settings, Arena *arena, Draft *draft, Texts sources) {
-    CcSource *texts = NEW(arena, CcSource, sources.count);
-    for (size_t i = 0; i < sources.count; i++)
-        texts[i] = (CcSource){sources.items[i].bytes, sources.items[i].size};
-    Settings reporter = *settings;
-    report_build(&reporter, 0, sources.count);
-    void *code;
-    size_t size;
-    gradyn_error error;
-    if (settings->device->build(settings->device, settings->arch,
-                                (Sources){texts, sources.count, report_build, &reporter}, &code, &size,
-                                &error))
-        trap_raise(arena_trap(arena), error.status, "%s", error.message);
-    set_section(draft, SECTION_CODE, code, size, 1);
-    Plan *plan = plan_assemble(draft->head, draft->sections);
-    free(code);
-    if (!plan) trap_raise(arena_trap(arena), GRADYN_NO_MEMORY, "out of memory while compiling");
-    return plan;
+    head->depth = depths[energies.id] ? depths[energies.id] : 1;
 }
 
 Target compile_target(const Device *device, gradyn_precision precision) {
@@ -162,33 +110,56 @@ Target compile_target(const Device *device, gradyn_precision precision) {
                     false};
 }
 
+static Plan begin_plan(const Settings *settings, const Imported *imported) {
+    Plan head = {.cutoff = imported->cutoff,
+                 .triplet_cutoff = imported->triplet_cutoff,
+                 .element_count = imported->element_count,
+                 .hessians = settings->hessians,
+                 .halo = settings->halo};
+    memcpy(head.elements, imported->elements, sizeof head.elements);
+    memset(head.species, -1, sizeof head.species);
+    for (uint32_t i = 0; i < imported->element_count; i++) head.species[imported->elements[i]] = (int32_t)i;
+    return head;
+}
+
 Plan *compile_potential(const Settings *settings, const Imported *imported) {
-    Arena *arena = arena_create(imported->potential.graph->trap);
-    Draft draft = {
-        .head = {.cutoff = imported->cutoff,
-                 .precision = settings->target.real_size == sizeof(double) ? GRADYN_FLOAT64 : GRADYN_FLOAT32,
-                 .element_count = imported->element_count}};
-    memcpy(draft.head.elements, imported->elements, sizeof draft.head.elements);
-    memset(draft.head.species, -1, sizeof draft.head.species);
-    for (uint32_t i = 0; i < imported->element_count; i++)
-        draft.head.species[imported->elements[i]] = (int32_t)i;
     compile_notify(settings, GRADYN_PROGRESS, "differentiating");
-    const Schedule *model = schedule_model(settings, imported, arena,
-                                           take_element_energies(imported, draft.head.element_energies));
-    for (size_t i = 0; i < model->kernels.count; i++)
-        (*(model->kernels.items[i].siblings ? &draft.head.product_count : &draft.head.kernel_count))++;
+    Plan head = begin_plan(settings, imported);
+    Value results[WITH_CURVATURE] = {take_element_energies(imported, head.element_energies)};
+    size_t count = settings->hessians ? WITH_CURVATURE : WITH_GRADIENT;
+    Pipeline pipeline = {settings, &imported->potential, results, 0};
+    run_pass(&pipeline, "import", NULL, ENERGY);
+    run_pass(&pipeline, "hoist", opt_hoist, ENERGY);
+    run_pass(&pipeline, "tabulate", opt_tabulate, ENERGY);
+    run_pass(&pipeline, "polynomials", opt_polynomials, ENERGY);
+    run_pass(&pipeline, "merge", opt_merge, ENERGY);
+    measure_reach(&imported->potential, results[0], &head);
+    if (settings->halo) run_pass(&pipeline, "halo", drop_halo, ENERGY);
+    run_pass(&pipeline, "differentiate", differentiate, WITH_GRADIENT);
+    run_pass(&pipeline, "merge", opt_merge, WITH_GRADIENT);
+    if (settings->hessians) {
+        run_pass(&pipeline, "differentiate", differentiate_again, count);
+        run_pass(&pipeline, "merge", opt_merge, count);
+    }
+    run_pass(&pipeline, "accumulate", opt_accumulate, count);
+    run_pass(&pipeline, "recompute", opt_recompute, count);
 
-    Constants constants = constants_create(arena, settings->target);
-    Tables tables = compile_tables(settings, imported, model, &constants);
-    Programs programs = {arena, &constants, tables.offsets, tables.schedules.items, tables.schedules.count};
-    Emitted emitted = settings->target.gpu ? emit_gpu(&programs) : emit_cpu(&programs);
-    if (settings->dump) dump_code(settings, arena, &tables, emitted.sources);
+    Output outputs[WITH_CURVATURE] = {{results[0], DOMAIN_ATOMS, {ARRAY_ENERGIES, 1, 0, 1}, false}};
+    for (uint32_t axis = 0; axis < 3; axis++) {
+        outputs[ENERGY + axis] =
+            (Output){results[ENERGY + axis], DOMAIN_PAIRS, {ARRAY_GRADIENTS, 3, axis, 1}, false};
+        outputs[WITH_GRADIENT + axis] =
+            (Output){results[WITH_GRADIENT + axis], DOMAIN_PAIRS, {ARRAY_CURVATURES, 3, axis, 1}, true};
+    }
+    return compile_assemble(settings, &imported->potential, &head, outputs, count);
+}
 
-    add_programs(&draft, arena, &tables);
-    set_section(&draft, SECTION_TABLES, tables.tables.items, tables.tables.count, sizeof(PlanTable));
-    set_section(&draft, SECTION_INTERVALS, tables.intervals, tables.interval_count, sizeof(PlanInterval));
-    set_section(&draft, SECTION_CONSTANTS, constants.reals, constants.count, settings->target.real_size);
-    set_section(&draft, SECTION_LAUNCHES, emitted.launches.items, emitted.launches.count, sizeof(PlanLaunch));
-    set_section(&draft, SECTION_WORDS, emitted.words.items, emitted.words.count, sizeof(int32_t));
-    return build(settings, arena, &draft, emitted.sources);
+Plan *compile_program(const Settings *settings, const Potential *frame, const Output *given, size_t count) {
+    Output *outputs = arena_copy(frame->graph->arena, given, count, sizeof *given);
+    Pipeline pipeline = {settings, frame, NEW(frame->graph->arena, Value, count), 0};
+    for (size_t i = 0; i < count; i++) pipeline.results[i] = outputs[i].value;
+    run_pass(&pipeline, "import", NULL, count);
+    run_pass(&pipeline, "merge", opt_merge, count);
+    for (size_t i = 0; i < count; i++) outputs[i].value = pipeline.results[i];
+    return compile_assemble(settings, frame, &(Plan){0}, outputs, count);
 }

@@ -13,8 +13,8 @@ typedef struct {
     const Device *device;
     const char *arch; /* As in DeviceFacts. */
     Target target;
-    bool exact;
-    const char *dump; /* A folder for the program after each pass, or NULL. */
+    bool exact, hessians, halo; /* As in gradyn_options. */
+    const char *dump;           /* A folder for the program after each pass, or NULL. */
     void (*notify)(void *context, gradyn_notice notice, const char *text);
     void *notify_context;
 } Settings;
@@ -27,6 +27,12 @@ Plan *compile_potential(const Settings *settings, const Imported *imported);
 /* The same for any row program, with its derivatives already taken. Its arrays are numbered from
  * ARRAY_FIRST_FREE, and an index takes two numbers. A wide output owns its lanes up to target_pad. */
 Plan *compile_program(const Settings *settings, const Potential *frame, const Output *outputs, size_t count);
+
+/* assemble.c */
+
+/* Schedules the outputs, emits and builds their code, and completes the plan that begins with `head`. */
+Plan *compile_assemble(const Settings *settings, const Potential *potential, const Plan *head,
+                       const Output *outputs, size_t count);
 
 /* report.c */
 
@@ -46,7 +52,7 @@ typedef struct {
     size_t *offsets; /* Among the constants. NULL if the tables are not filled. */
 } Tables;
 
-Tables compile_tables(const Settings *settings, const Imported *imported, const Schedule *model,
-                      Constants *constants);
+Tables compile_tables(const Settings *settings, const Potential *potential, double cutoff,
+                      const Schedule *model, Constants *constants);
 
 #endif

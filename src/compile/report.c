@@ -46,11 +46,13 @@ void compile_print_schedule(Text *text, const Schedule *schedule, size_t first_k
         const char *rows = buffer->rows < DOMAIN_LIMIT  ? schedule->graph->domains[buffer->rows].name
                            : buffer->rows == ROWS_EXACT ? "exact pairs"
                                                         : "slots";
-        text_add(text, "buffer %zu: %s of the %s, stride %u, offset %u\n", ARRAY_COUNT + i, rows,
-                 buffer->scope == SCOPE_TILE ? "tile" : "system", buffer->stride, buffer->offset);
+        text_add(text, "buffer %zu: %s of the %s%s, stride %u, offset %u\n", ARRAY_COUNT + i, rows,
+                 buffer->scope & SCOPE_SYSTEM ? "system" : "tile",
+                 buffer->scope & SCOPE_DIRECTED ? ", directed" : "", buffer->stride, buffer->offset);
     }
     for (size_t i = 0; i < schedule->steps.count; i++) {
         const PlanStep *step = &schedule->steps.items[i];
+        if (step->directed) text_add(text, "directed ");
         switch (step->kind) {
         case STEP_KERNEL:
             print_kernel(text, schedule, &schedule->kernels.items[step->subject],
@@ -61,6 +63,8 @@ void compile_print_schedule(Text *text, const Schedule *schedule, size_t first_k
             text_add(text, "exact rows of table %u -> buffer %u\n", step->subject, step->buffer);
             break;
         case STEP_MERGE: text_add(text, "merge buffer %u -> buffer %u\n", step->buffer, step->target); break;
+        case STEP_COLLECT: text_add(text, "collect buffer %u from ghosts\n", step->buffer); break;
+        case STEP_SHARE: text_add(text, "share buffer %u with ghosts\n", step->buffer); break;
         default: text_add(text, "barrier\n\n"); break;
         }
     }

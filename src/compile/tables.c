@@ -12,11 +12,11 @@ static const Schedule *schedule_exact(const Schedule *model, uint32_t table, con
     uint32_t stride = model->tables.items[table].stride;
     for (size_t i = 0; i < model->functions.count; i++) {
         const Function *function = &model->functions.items[i];
-        for (uint32_t order = 0; function->table == table && order < SPLINE_ORDERS; order++)
+        for (uint32_t order = 0; function->table == table && order < model->orders; order++)
             PUSH(model->arena, outputs,
                  (Output){values[order * model->functions.count + i],
                           DOMAIN_SAMPLES,
-                          {ARRAY_EXACT, SPLINE_ORDERS * stride, order * stride + function->column,
+                          {ARRAY_EXACT, model->orders * stride, order * stride + function->column,
                            function->spread},
                           false});
     }
@@ -45,24 +45,24 @@ static void fill(Tables *tables, const Schedule *model, const Splines *splines, 
     }
 }
 
-Tables compile_tables(const Settings *settings, const Imported *imported, const Schedule *model,
-                      Constants *constants) {
-    const Potential *potential = &imported->potential;
+Tables compile_tables(const Settings *settings, const Potential *potential, double cutoff,
+                      const Schedule *model, Constants *constants) {
     Arena *arena = model->arena;
     Tables tables = {0};
     PUSH(arena, tables.schedules, *model);
     size_t count = model->functions.count;
-    Value *values = NEW(arena, Value, SPLINE_ORDERS * count);
+    Value *values = NEW(arena, Value, model->orders * count);
     for (size_t i = 0; i < count; i++) values[i] = model->functions.items[i].definition;
-    diff_forward(potential->graph, NULL, NULL, 0, values, values + count, count);
-    opt_merge(potential, values, SPLINE_ORDERS * count);
+    for (Value *lower = values; lower < values + (model->orders - 1) * count; lower += count)
+        diff_forward(potential->graph, NULL, NULL, 0, lower, lower + count, count);
+    opt_merge(potential, values, model->orders * count);
     for (uint32_t table = 0; table < model->tables.count; table++) {
         PUSH(arena, tables.schedules, *schedule_exact(model, table, values));
         PUSH(arena, tables.tables, (PlanTable){.stride = model->tables.items[table].stride});
     }
     if (!count || settings->exact) return tables;
     compile_notify(settings, GRADYN_PROGRESS, "fitting tables");
-    Splines splines = spline_tabulate(potential, arena, values, values + count, count, imported->cutoff);
+    Splines splines = spline_tabulate(potential, arena, values, values + count, count, cutoff);
     fill(&tables, model, &splines, constants);
     return tables;
 }

@@ -24,6 +24,14 @@ gradyn_status device_not_finite(const Plan *plan, size_t atom, gradyn_error *err
                                                   : "; if atoms are very close, float64 may have the range");
 }
 
+gradyn_status device_too_many_triplets(const Plan *plan, size_t atom, gradyn_error *error) {
+    return fail(
+        error, GRADYN_BAD_STRUCTURE,
+        "atom %zu has more than the limit of %d neighbours within the triplet cutoff of %g Å, or brings the "
+        "triplets past the limit of %d",
+        atom, GRADYN_MAX_TRIPLET_NEIGHBORS, plan->triplet_cutoff, INT32_MAX);
+}
+
 gradyn_structure device_system(const gradyn_batch *batch, size_t system) {
     size_t first = batch->offsets[system];
     gradyn_structure structure = {.struct_size = sizeof structure,

@@ -61,6 +61,7 @@ static gradyn_status load(const Device *device, int number, const Plan *plan, Lo
         unload(loaded);
         return status;
     }
+    if (plan->triplet_cutoff > 0) loaded->triplet_square = neighbors_square_threshold(plan->triplet_cutoff);
     loaded->intervals = plan_section(plan, SECTION_INTERVALS);
     loaded->interval_count = PLAN_COUNT(plan, SECTION_INTERVALS, PlanInterval);
     for (uint32_t bucket = 0, interval = 0; bucket < CPU_BUCKETS; bucket++) {
@@ -84,13 +85,13 @@ static void destroy(Workspace *workspace) {
         block_free(&worker->marks, tally);
     }
     for (int i = 0; i < EXTRA_COUNT; i++) block_free(&workspace->blocks[i], tally);
-    block_free(&workspace->species, tally);
+    for (int i = 0; i < ARRAY_COUNT; i++) block_free(&workspace->targets[i], tally);
+    block_free(&workspace->turns, tally);
     block_free(&workspace->tile_block, tally);
     block_free(&workspace->system_block, tally);
     neighbors_free(workspace->neighbors);
     pool_free(workspace->pool);
     free(workspace->workers);
-    free((void *)workspace->turns);
     free(workspace);
 }
 
@@ -100,14 +101,12 @@ static gradyn_status create(const Loaded *loaded, const gradyn_evaluator_options
     if (!workspace) return fail(error, GRADYN_NO_MEMORY, "out of memory for an evaluator");
     workspace->loaded = loaded;
     gradyn_status status = pool_create(options->threads, &workspace->pool, error);
-    if (!status)
+    if (!status && loaded->plan->cutoff > 0)
         status = neighbors_create(loaded->plan->cutoff, options->skin, workspace->pool, &workspace->tally,
                                   &workspace->neighbors, error);
     if (!status) {
         workspace->workers = calloc((size_t)pool_threads(workspace->pool), sizeof(Worker));
-        workspace->turns = calloc(plan_program(loaded->plan, 0)->step_count, sizeof *workspace->turns);
-        if (!workspace->workers || !workspace->turns)
-            status = fail(error, GRADYN_NO_MEMORY, "out of memory for an evaluator");
+        if (!workspace->workers) status = fail(error, GRADYN_NO_MEMORY, "out of memory for an evaluator");
     }
     if (status)
         destroy(workspace);
@@ -119,21 +118,25 @@ static gradyn_status create(const Loaded *loaded, const gradyn_evaluator_options
 static gradyn_status evaluate_system(Workspace *workspace, const Job *job, size_t system,
                                      const gradyn_batch_result *result, gradyn_error *error) {
     gradyn_structure structure = device_system(&job->batch, system);
-    Block *species = &workspace->species;
-    gradyn_status status = block_reserve(species, structure.atoms, sizeof(int32_t), &workspace->tally, error);
+    gradyn_status status = cpu_reserve(workspace, ARRAY_SPECIES, structure.atoms, sizeof(int32_t), error);
     if (!status)
         status = device_find_species(workspace->loaded->plan, structure.numbers, structure.atoms,
-                                     species->data, error);
+                                     workspace->arrays[ARRAY_SPECIES], error);
     if (!status)
         status = job->list ? neighbors_adopt(workspace->neighbors, job->list, &workspace->pairs, error)
                            : neighbors_find(workspace->neighbors, &structure, &workspace->pairs, error);
-    if (status || (status = cpu_prepare(workspace, species->data, error)) ||
-        (status = cpu_run(workspace, error)))
-        return status;
+    if (!status && job->ghosts) status = device_check_centers(job, &workspace->pairs, error);
+    workspace->owned = job->ghosts ? device_owned(job) : structure.atoms;
+    if (!status) status = cpu_prepare(workspace, job->ghosts ? device_computed(job) : structure.atoms, error);
+    if (!status)
+        status =
+            job->directions ? cpu_hessian(workspace, job, error) : cpu_run(workspace, job->ghosts, error);
+    if (status) return status;
     size_t first = job->batch.offsets[system];
     gradyn_result own = {.energies = result->energies ? result->energies + first : NULL,
                          .forces = result->forces ? result->forces + 3 * first : NULL,
-                         .virials = result->virials ? result->virials + 9 * first : NULL};
+                         .virials = result->virials ? result->virials + 9 * first : NULL,
+                         .pair_gradients = job->pair_gradients};
     if ((status = cpu_collect(workspace, &own, error))) return status;
     result->energy[system] = own.energy;
     result->pairs[system] = own.pairs;
@@ -158,8 +161,8 @@ static gradyn_status evaluate(Workspace *workspace, const Job *job, gradyn_batch
 static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
     info->threads = pool_threads(workspace->pool);
     info->peak_bytes = workspace->tally.peak;
-    info->searches = neighbors_searches(workspace->neighbors);
+    info->searches = workspace->neighbors ? neighbors_searches(workspace->neighbors) : 0;
 }
 
-const Device device_cpu = {"cpu",  NULL,   count,   probe,    identify, build, load,
-                           unload, create, destroy, evaluate, describe, NULL};
+const Device device_cpu = {"cpu",  NULL,   count,   probe,    identify, build,     load,
+                           unload, create, destroy, evaluate, describe, cpu_invoke};

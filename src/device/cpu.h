@@ -6,7 +6,6 @@
 
 #include "device/device.h"
 #include "emit/embedded/launch.h"
-#include "neighbors/neighbors.h"
 
 enum { CPU_BUCKETS = 2048, CPU_SAMPLE_BLOCK = 48 };
 
@@ -16,6 +15,7 @@ struct Loaded {
     const CpuExports *code;
     const PlanInterval *intervals;
     size_t interval_count;
+    double triplet_square; /* A pair is in triplets if its squared length is below this. */
     /* The first interval that reaches into each of so many equal parts of the cutoff. */
     uint32_t buckets[CPU_BUCKETS];
 };
@@ -30,14 +30,16 @@ typedef struct {
 /* What one thread works in. */
 typedef struct {
     Block scratch, addresses, keys, marks;
-    void **buffers, **sample_buffers; /* Of the model's program, and of a table's. */
-    char *regions[ROW_SETS], *sample_region;
+    void **buffers, **sample_buffers;                     /* Of the model's program, and of a table's. */
+    char *regions[SCOPE_COUNT][ROW_SETS], *sample_region; /* Of a tile's scopes. */
 } Worker;
 
-/* Per pair, beside the arrays that kernels read. */
+/* Beside the arrays that kernels read. All are int32. */
 enum {
-    EXTRA_ORDER = ARRAY_COUNT, /* int32: the pair's place in the neighbour list. */
-    EXTRA_TARGETS,             /* int32: from each tile's first pair, the atom of each of its slots. */
+    EXTRA_ORDER = ARRAY_COUNT, /* [pairs]: the pair's place in the neighbour list. */
+    EXTRA_PLACES,              /* [pairs]: the inverse of that. */
+    EXTRA_REVERSE,             /* [pairs]: the reverse pairs, as the neighbour list numbers them. */
+    EXTRA_TRIPLET_OFFSETS,     /* [atoms + 1] */
     EXTRA_COUNT
 };
 
@@ -45,25 +47,65 @@ struct Workspace {
     const Loaded *loaded;
     Tally tally;
     Pool *pool;
-    Neighbors *neighbors;
+    Neighbors *neighbors; /* NULL for a plan that is no potential. */
     Worker *workers;
-    atomic_size_t *turns; /* By step: the tile that may merge next. */
-    Block blocks[EXTRA_COUNT], species, tile_block, system_block;
+    Block blocks[EXTRA_COUNT], tile_block, system_block;
+    Block targets[ARRAY_COUNT]; /* int32, for a general index: from each tile's first row, its slots' targets.
+                                 */
+    Block turns;                /* atomic_size_t [direction][step]: the tile that may merge next. */
 
     /* Of the evaluation under way. */
     Pairs pairs;
+    size_t owned, rows[DOMAIN_LIMIT];
+    size_t directions; /* In this chunk. */
     void *arrays[EXTRA_COUNT];
     Tile *tiles;
     size_t tile_count;
     size_t capacity[SCOPE_COUNT][ROW_SETS]; /* Rows. */
-    char *regions[ROW_SETS];                /* Of the system's scope. */
+    char *regions[SCOPE_COUNT][ROW_SETS];   /* Of the system's scopes. */
 };
 
-/* Cuts the tiles and fills the arrays that kernels read, from `pairs`. */
-gradyn_status cpu_prepare(Workspace *workspace, const int32_t *species, gradyn_error *error);
-/* Runs the model's program. */
-gradyn_status cpu_run(Workspace *workspace, gradyn_error *error);
+/* What all directions of a chunk may take together. */
+#define CPU_DIRECTION_BYTES ((size_t)256 << 20)
+
+/* cpu_tiles.c */
+
+/* Points arrays[array] at room for so many items. */
+gradyn_status cpu_reserve(Workspace *workspace, int array, size_t count, size_t size, gradyn_error *error);
+/* Makes room for so many tiles, and for the slots of all general indices. `rows` must be set. */
+gradyn_status cpu_reserve_tiles(Workspace *workspace, size_t count, gradyn_error *error);
+/* Numbers the distinct rows that a tile names through each general index. */
+void cpu_assign_slots(const Workspace *workspace, Tile *tile, int thread);
+
+/* cpu_prepare.c */
+
+/* Cuts tiles from the first `computed` atoms, and fills the arrays that kernels read, from `pairs`. */
+gradyn_status cpu_prepare(Workspace *workspace, size_t computed, gradyn_error *error);
+
+/* cpu_triplets.c */
+
+/* Fills EXTRA_TRIPLET_OFFSETS and makes room for the triplets. */
+gradyn_status cpu_count_triplets(Workspace *workspace, gradyn_error *error);
+/* Lists those of a tile whose pairs are in order. */
+void cpu_list_triplets(const Workspace *workspace, const Tile *tile);
+
+/* cpu_run.c */
+
+/* Runs the model's program. `ghosts` may be NULL. */
+gradyn_status cpu_run(Workspace *workspace, const gradyn_ghosts *ghosts, gradyn_error *error);
+
+/* cpu_collect.c */
+
 /* Sums the pairs' gradients into forces and virials, in float64. */
 gradyn_status cpu_collect(Workspace *workspace, gradyn_result *result, gradyn_error *error);
+
+/* cpu_hessian.c */
+
+/* Runs the program for the job's directions, and fills its products. */
+gradyn_status cpu_hessian(Workspace *workspace, const Job *job, gradyn_error *error);
+
+/* cpu_invoke.c */
+
+gradyn_status cpu_invoke(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
 
 #endif

@@ -10,9 +10,7 @@ typedef struct {
 } Collector;
 
 static double real_at(const Workspace *workspace, int array, size_t at) {
-    const void *reals = workspace->arrays[array];
-    return workspace->loaded->plan->precision == GRADYN_FLOAT64 ? ((const double *)reals)[at]
-                                                                : ((const float *)reals)[at];
+    return plan_get(workspace->loaded->plan, workspace->arrays[array], at);
 }
 
 typedef struct {
@@ -53,8 +51,10 @@ static void collect_tile(void *context, size_t number, int thread) {
                 for (int b = 0; b < 3; b++) sum.virial[a][b] += terms.virial[a][b];
             }
         }
-        double energy = real_at(workspace, ARRAY_ENERGIES, (size_t)atom) +
-                        workspace->loaded->plan->element_energies[species[atom]];
+        double energy = (size_t)atom >= workspace->owned
+                            ? 0
+                            : real_at(workspace, ARRAY_ENERGIES, (size_t)atom) +
+                                  workspace->loaded->plan->element_energies[species[atom]];
         if (!isfinite(energy + sum.gradient[0] + sum.gradient[1] + sum.gradient[2]) && tile->culprit < 0)
             tile->culprit = atom;
         tile->energy += energy;
@@ -79,6 +79,24 @@ static void collect_neighbors(const Workspace *workspace, const gradyn_result *r
     }
 }
 
+/* Ghosts that belong to no tile get only what their neighbours give them. */
+static void clear_ghosts(const Workspace *workspace, const gradyn_result *result) {
+    size_t first =
+        workspace->tile_count ? (size_t)workspace->tiles[workspace->tile_count - 1].end[DOMAIN_ATOMS] : 0;
+    size_t bytes = (workspace->pairs.atoms - first) * sizeof(double);
+    if (result->energies) memset(result->energies + first, 0, bytes);
+    if (result->forces) memset(result->forces + 3 * first, 0, 3 * bytes);
+    if (result->virials) memset(result->virials + 9 * first, 0, 9 * bytes);
+}
+
+static void copy_gradients(const Workspace *workspace, double *gradients) {
+    const int32_t *order = workspace->arrays[EXTRA_ORDER];
+    for (size_t pair = 0; pair < workspace->pairs.count; pair++)
+        for (size_t axis = 0; axis < 3; axis++)
+            gradients[3 * (size_t)workspace->pairs.origins[order[pair]] + axis] =
+                real_at(workspace, ARRAY_GRADIENTS, 3 * pair + axis);
+}
+
 gradyn_status cpu_collect(Workspace *workspace, gradyn_result *result, gradyn_error *error) {
     pool_run(workspace->pool, workspace->tile_count, collect_tile, &(Collector){workspace, result});
     result->energy = 0;
@@ -90,7 +108,9 @@ gradyn_status cpu_collect(Workspace *workspace, gradyn_result *result, gradyn_er
         result->energy += tile->energy;
         for (int j = 0; j < 9; j++) result->virial[j / 3][j % 3] += tile->virial[j];
     }
+    clear_ghosts(workspace, result);
     collect_neighbors(workspace, result);
+    if (result->pair_gradients) copy_gradients(workspace, result->pair_gradients);
     result->pairs = workspace->pairs.count;
     return GRADYN_OK;
 }

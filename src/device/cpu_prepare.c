@@ -13,37 +13,42 @@ enum {
     SORT_BINS = 256
 };
 
-static size_t most_pairs_in_tile(const Workspace *workspace) {
+static long first_triplet(const Workspace *workspace, size_t atom) {
+    if (!workspace->rows[DOMAIN_TRIPLETS]) return 0;
+    return ((const int32_t *)workspace->arrays[EXTRA_TRIPLET_OFFSETS])[atom];
+}
+
+/* What the pairs and triplets of some atoms take in a tile. */
+static size_t tile_bytes(const Workspace *workspace, size_t first, size_t end) {
     const Plan *plan = workspace->loaded->plan;
-    const uint32_t *region = plan_program(plan, 0)->region[SCOPE_TILE];
-    size_t reals = region[DOMAIN_PAIRS] + (workspace->loaded->interval_count ? 0 : region[ROWS_EXACT]);
-    return TILE_PAIR_BYTES / ((reals + 1) * plan_real_size(plan));
+    const uint32_t *shared = plan_program(plan, 0)->region[SCOPE_TILE],
+                   *directed = plan_program(plan, 0)->region[SCOPE_DIRECTED];
+    size_t pairs = (size_t)(workspace->pairs.offsets[end] - workspace->pairs.offsets[first]);
+    size_t triplets = (size_t)(first_triplet(workspace, end) - first_triplet(workspace, first));
+    size_t exact = workspace->loaded->interval_count ? 0 : shared[ROWS_EXACT];
+    return (pairs * (1 + exact + shared[DOMAIN_PAIRS] + directed[DOMAIN_PAIRS]) +
+            triplets * ((size_t)shared[DOMAIN_TRIPLETS] + directed[DOMAIN_TRIPLETS])) *
+           plan_real_size(plan);
 }
 
 /* Counts the tiles, and writes them if `tiles` is not NULL. */
-static size_t cut_tiles(const Workspace *workspace, Tile *tiles) {
-    const Pairs *pairs = &workspace->pairs;
-    size_t size = pairs->atoms / WANTED_TILES / SMALLEST_TILE * SMALLEST_TILE, count = 0,
-           most = most_pairs_in_tile(workspace);
+static size_t cut_tiles(const Workspace *workspace, size_t atoms, Tile *tiles) {
+    const int32_t *offsets = workspace->pairs.offsets;
+    size_t size = atoms / WANTED_TILES / SMALLEST_TILE * SMALLEST_TILE, count = 0;
     size = size < SMALLEST_TILE ? SMALLEST_TILE : size > LARGEST_TILE ? LARGEST_TILE : size;
-    for (size_t first = 0, end; first < pairs->atoms; first = end, count++) {
-        for (end = first + 1; end < pairs->atoms && end < first + size; end++)
-            if ((size_t)(pairs->offsets[end + 1] - pairs->offsets[first]) > most) break;
+    for (size_t first = 0, end; first < atoms; first = end, count++) {
+        for (end = first + 1; end < atoms && end < first + size; end++)
+            if (tile_bytes(workspace, first, end + 1) > TILE_PAIR_BYTES) break;
         if (!tiles) continue;
-        Tile *tile = &tiles[count];
-        *tile = (Tile){.begin = {[DOMAIN_ATOMS] = (long)first, [DOMAIN_PAIRS] = pairs->offsets[first]},
-                       .end = {[DOMAIN_ATOMS] = (long)end, [DOMAIN_PAIRS] = pairs->offsets[end]}};
-        tile->end[DOMAIN_SYSTEMS] = !count;
-        tile->end[ROWS_SLOTS + ARRAY_SYSTEMS] = 1;
+        tiles[count] = (Tile){.begin = {[DOMAIN_ATOMS] = (long)first,
+                                        [DOMAIN_PAIRS] = offsets[first],
+                                        [DOMAIN_TRIPLETS] = first_triplet(workspace, first)},
+                              .end = {[DOMAIN_ATOMS] = (long)end,
+                                      [DOMAIN_PAIRS] = offsets[end],
+                                      [DOMAIN_TRIPLETS] = first_triplet(workspace, end),
+                                      [DOMAIN_SYSTEMS] = !count}};
     }
     return count;
-}
-
-static inline void put(void *array, size_t at, double number, bool wide) {
-    if (wide)
-        ((double *)array)[at] = number;
-    else
-        ((float *)array)[at] = (float)number;
 }
 
 /* Orders a centre's pairs by their length, roughly and stably, so that they walk through the tables. */
@@ -68,7 +73,7 @@ static const PlanInterval *find_interval(const Loaded *loaded, double length) {
     return loaded->intervals[interval].verified ? &loaded->intervals[interval] : NULL;
 }
 
-static void locate(const Workspace *workspace, Tile *tile, size_t pair, double length, bool wide) {
+static void locate(const Workspace *workspace, Tile *tile, size_t pair, double length) {
     const PlanInterval *interval = find_interval(workspace->loaded, length);
     double weights[SPLINE_ORDERS][SPLINE_SUPPORT] = {{1}, {0, 1}};
     int32_t *rows = workspace->arrays[ARRAY_SPLINE_ROWS];
@@ -76,29 +81,13 @@ static void locate(const Workspace *workspace, Tile *tile, size_t pair, double l
         rows[pair] = (int32_t)interval->row;
         plan_spline_weights(interval, length, weights);
     } else {
-        put(workspace->arrays[ARRAY_SAMPLES], (size_t)(tile->begin[DOMAIN_PAIRS] + tile->end[ROWS_EXACT]),
-            length, wide);
+        plan_put(workspace->loaded->plan, workspace->arrays[ARRAY_SAMPLES],
+                 (size_t)(tile->begin[DOMAIN_PAIRS] + tile->end[ROWS_EXACT]), length);
         rows[pair] = ~(int32_t)tile->end[ROWS_EXACT]++;
     }
     float(*stored)[SPLINE_ORDERS][SPLINE_SUPPORT] = workspace->arrays[ARRAY_SPLINE_WEIGHTS];
     for (int order = 0; workspace->loaded->interval_count && order < SPLINE_ORDERS; order++)
         for (int i = 0; i < SPLINE_SUPPORT; i++) stored[pair][order][i] = (float)weights[order][i];
-}
-
-/* Numbers the distinct neighbours of a tile. `marks` is by atom, and may hold anything beforehand. */
-static void assign_slots(const Workspace *workspace, Tile *tile, uint32_t *marks) {
-    const int32_t *neighbors = workspace->arrays[ARRAY_NEIGHBORS];
-    int32_t *slots = workspace->arrays[ARRAY_NEIGHBOR_SLOTS];
-    int32_t *targets = (int32_t *)workspace->arrays[EXTRA_TARGETS] + tile->begin[DOMAIN_PAIRS];
-    for (long pair = tile->begin[DOMAIN_PAIRS]; pair < tile->end[DOMAIN_PAIRS]; pair++)
-        marks[neighbors[pair]] = UINT32_MAX;
-    uint32_t count = 0;
-    for (long pair = tile->begin[DOMAIN_PAIRS]; pair < tile->end[DOMAIN_PAIRS]; pair++) {
-        int32_t atom = neighbors[pair];
-        if (marks[atom] == UINT32_MAX) targets[marks[atom] = count++] = atom;
-        slots[pair] = (int32_t)marks[atom];
-    }
-    tile->end[ROWS_SLOTS + ARRAY_NEIGHBORS] = count;
 }
 
 static void prepare_tile(void *context, size_t number, int thread) {
@@ -109,59 +98,85 @@ static void prepare_tile(void *context, size_t number, int thread) {
     double *lengths = workspace->workers[thread].keys.data;
     const int32_t *order = workspace->arrays[EXTRA_ORDER];
     int32_t *neighbors = workspace->arrays[ARRAY_NEIGHBORS];
-    bool wide = plan->precision == GRADYN_FLOAT64, splines = plan->sections[SECTION_TABLES].size;
+    bool splines = plan->sections[SECTION_TABLES].size;
     for (long atom = tile->begin[DOMAIN_ATOMS]; atom < tile->end[DOMAIN_ATOMS]; atom++) {
         size_t first = (size_t)pairs->offsets[atom], end = (size_t)pairs->offsets[atom + 1];
         sort_pairs(workspace, first, end - first, lengths);
         for (size_t pair = first; pair < end; pair++) {
             neighbors[pair] = pairs->neighbors[order[pair]];
             for (size_t axis = 0; axis < 3; axis++)
-                put(workspace->arrays[ARRAY_VECTORS], 3 * pair + axis, pairs->vectors[order[pair]][axis],
-                    wide);
-            if (splines) locate(workspace, tile, pair, lengths[(size_t)order[pair] - first], wide);
+                plan_put(plan, workspace->arrays[ARRAY_VECTORS], 3 * pair + axis,
+                         pairs->vectors[order[pair]][axis]);
+            if (splines) locate(workspace, tile, pair, lengths[(size_t)order[pair] - first]);
         }
         ((int32_t *)workspace->arrays[ARRAY_SYSTEMS])[atom] = 0;
+        plan_put(plan, workspace->arrays[ARRAY_OWNED], (size_t)atom, (size_t)atom < workspace->owned);
     }
-    assign_slots(workspace, tile, workspace->workers[thread].marks.data);
+    cpu_assign_slots(workspace, tile, thread);
+    if (plan->triplet_cutoff > 0) cpu_list_triplets(workspace, tile);
+    if (!plan->arrays[ARRAY_REVERSE].use) return;
+    neighbors_reverse(pairs, (size_t)tile->begin[DOMAIN_ATOMS], (size_t)tile->end[DOMAIN_ATOMS],
+                      workspace->arrays[EXTRA_REVERSE]);
+    for (long pair = tile->begin[DOMAIN_PAIRS]; pair < tile->end[DOMAIN_PAIRS]; pair++)
+        ((int32_t *)workspace->arrays[EXTRA_PLACES])[order[pair]] = (int32_t)pair;
+}
+
+static gradyn_status link_reverse(const Workspace *workspace, gradyn_error *error) {
+    const int32_t *order = workspace->arrays[EXTRA_ORDER], *places = workspace->arrays[EXTRA_PLACES],
+                  *listed = workspace->arrays[EXTRA_REVERSE];
+    gradyn_status status = neighbors_check_reverse(&workspace->pairs, listed, error);
+    for (size_t pair = 0; !status && pair < workspace->pairs.count; pair++)
+        ((int32_t *)workspace->arrays[ARRAY_REVERSE])[pair] = places[listed[order[pair]]];
+    return status;
 }
 
 static gradyn_status reserve(Workspace *workspace, gradyn_error *error) {
     const Pairs *pairs = &workspace->pairs;
-    size_t real = plan_real_size(workspace->loaded->plan), index = sizeof(int32_t);
-    size_t weights = workspace->loaded->interval_count ? real * SPLINE_ORDERS * SPLINE_SUPPORT : 0;
-    const size_t by_atom[EXTRA_COUNT] = {[ARRAY_SYSTEMS] = index, [ARRAY_ENERGIES] = real};
-    const size_t by_pair[EXTRA_COUNT] = {[ARRAY_NEIGHBORS] = index,        [ARRAY_NEIGHBOR_SLOTS] = index,
-                                         [ARRAY_VECTORS] = 3 * real,       [ARRAY_SPLINE_ROWS] = index,
-                                         [ARRAY_SPLINE_WEIGHTS] = weights, [ARRAY_GRADIENTS] = 3 * real,
-                                         [ARRAY_SAMPLES] = real,           [EXTRA_ORDER] = index,
-                                         [EXTRA_TARGETS] = index};
-    gradyn_status status =
-        block_reserve(&workspace->tile_block, workspace->tile_count, sizeof(Tile), &workspace->tally, error);
-    for (int i = 0; !status && i < EXTRA_COUNT; i++) {
-        status = block_reserve(&workspace->blocks[i], by_atom[i] * pairs->atoms + by_pair[i] * pairs->count,
-                               1, &workspace->tally, error);
-        workspace->arrays[i] = workspace->blocks[i].data;
-    }
-    for (int i = 0; !status && i < pool_threads(workspace->pool); i++) {
-        Worker *worker = &workspace->workers[i];
-        status = block_reserve(&worker->keys, GRADYN_MAX_NEIGHBORS, sizeof(double), &workspace->tally, error);
-        if (!status)
-            status = block_reserve(&worker->marks, pairs->atoms, sizeof(uint32_t), &workspace->tally, error);
-    }
+    const Plan *plan = workspace->loaded->plan;
+    size_t real = plan_real_size(plan), atoms = pairs->atoms, count = pairs->count, index = sizeof(int32_t);
+    size_t weighted = workspace->loaded->interval_count ? count : 0,
+           reversed = plan->arrays[ARRAY_REVERSE].use ? count : 0;
+    const struct {
+        int array;
+        size_t count, size;
+    } needs[] = {
+        {ARRAY_SYSTEMS, atoms, index},
+        {ARRAY_OWNED, atoms, real},
+        {ARRAY_ENERGIES, atoms, real},
+        {ARRAY_NEIGHBORS, count, index},
+        {ARRAY_VECTORS, count, 3 * real},
+        {ARRAY_GRADIENTS, count, 3 * real},
+        {ARRAY_SPLINE_ROWS, count, index},
+        {ARRAY_SPLINE_WEIGHTS, weighted, real * SPLINE_ORDERS * SPLINE_SUPPORT},
+        {ARRAY_SAMPLES, count, real},
+        {EXTRA_ORDER, count, index},
+        {ARRAY_REVERSE, reversed, index},
+        {EXTRA_REVERSE, reversed, index},
+        {EXTRA_PLACES, reversed, index},
+    };
+    gradyn_status status = GRADYN_OK;
+    for (size_t i = 0; !status && i < sizeof needs / sizeof *needs; i++)
+        status = cpu_reserve(workspace, needs[i].array, needs[i].count, needs[i].size, error);
+    for (int i = 0; !status && i < pool_threads(workspace->pool); i++)
+        status = block_reserve(&workspace->workers[i].keys, GRADYN_MAX_NEIGHBORS, sizeof(double),
+                               &workspace->tally, error);
     return status;
 }
 
-gradyn_status cpu_prepare(Workspace *workspace, const int32_t *species, gradyn_error *error) {
-    workspace->tile_count = cut_tiles(workspace, NULL);
-    gradyn_status status = reserve(workspace, error);
-    if (status) return status;
-    workspace->tiles = workspace->tile_block.data;
-    cut_tiles(workspace, workspace->tiles);
+gradyn_status cpu_prepare(Workspace *workspace, size_t computed, gradyn_error *error) {
+    const Plan *plan = workspace->loaded->plan;
+    workspace->rows[DOMAIN_ATOMS] = workspace->pairs.atoms;
+    workspace->rows[DOMAIN_PAIRS] = workspace->pairs.count;
+    workspace->rows[DOMAIN_SYSTEMS] = 1;
+    workspace->directions = 0;
+    gradyn_status status = plan->triplet_cutoff > 0 ? cpu_count_triplets(workspace, error) : GRADYN_OK;
+    if (status || (status = reserve(workspace, error)) ||
+        (status = cpu_reserve_tiles(workspace, cut_tiles(workspace, computed, NULL), error)))
+        return status;
+    cut_tiles(workspace, computed, workspace->tiles);
     /* Kernels only read these. Sorting within a centre leaves the centres and offsets as they are. */
-    workspace->arrays[ARRAY_SPECIES] = (void *)species;
     workspace->arrays[ARRAY_CENTERS] = (void *)workspace->pairs.centers;
     workspace->arrays[ARRAY_CENTER_OFFSETS] = (void *)workspace->pairs.offsets;
-    workspace->arrays[ARRAY_SYSTEM_SLOTS] = workspace->arrays[ARRAY_SYSTEMS];
     pool_run(workspace->pool, workspace->tile_count, prepare_tile, workspace);
-    return GRADYN_OK;
+    return plan->arrays[ARRAY_REVERSE].use ? link_reverse(workspace, error) : GRADYN_OK;
 }

@@ -1,5 +1,4 @@
 /* Running a plan's steps on threads, tile by tile. */
-#include <math.h>
 #include <sched.h>
 #include <string.h>
 #if defined(__x86_64__)
@@ -24,32 +23,41 @@ static size_t region_bytes(const Plan *plan, size_t reals, size_t rows) {
 /* Memory */
 
 static void measure(Workspace *workspace) {
-    size_t(*capacity)[ROW_SETS] = workspace->capacity;
-    memset(capacity, 0, sizeof workspace->capacity);
-    for (size_t i = 0; i < workspace->tile_count; i++)
-        for (int set = 0; set < ROW_SETS; set++) {
-            const Tile *tile = &workspace->tiles[i];
-            size_t rows = (size_t)(tile->end[set] - tile->begin[set]);
-            if (rows > capacity[SCOPE_TILE][set]) capacity[SCOPE_TILE][set] = rows;
-            capacity[SCOPE_SYSTEM][set] += rows;
-        }
-    for (int scope = 0; scope < SCOPE_COUNT; scope++)
-        for (int set = 0; set < ROW_SETS; set++)
-            capacity[scope][set] = (capacity[scope][set] + ROW_MULTIPLE - 1) / ROW_MULTIPLE * ROW_MULTIPLE;
+    for (int set = 0; set < ROW_SETS; set++) {
+        size_t in_tile = 0, whole = set < DOMAIN_LIMIT ? workspace->rows[set] : 0;
+        const PlanProgram *program = plan_program(workspace->loaded->plan, 0);
+        bool used = program->region[SCOPE_TILE][set] || program->region[SCOPE_DIRECTED][set];
+        for (const Tile *tile = workspace->tiles; used && tile < workspace->tiles + workspace->tile_count;
+             tile++)
+            if ((size_t)(tile->end[set] - tile->begin[set]) > in_tile)
+                in_tile = (size_t)(tile->end[set] - tile->begin[set]);
+        for (int scope = 0; scope < SCOPE_COUNT; scope++)
+            workspace->capacity[scope][set] =
+                ((scope & SCOPE_SYSTEM ? whole : in_tile) + ROW_MULTIPLE - 1) / ROW_MULTIPLE * ROW_MULTIPLE;
+    }
 }
 
-/* Reserves a scope's regions, and `extra` bytes that come first. */
-static gradyn_status reserve_regions(Workspace *workspace, Scope scope, size_t extra, Block *block,
-                                     char **regions, gradyn_error *error) {
+/* A thread takes a tile through one direction at a time, so only the system's buffers need copies. */
+static size_t copies_of(const Workspace *workspace, uint32_t scope) {
+    if (!(scope & SCOPE_DIRECTED)) return 1;
+    return scope & SCOPE_SYSTEM ? workspace->directions : workspace->directions > 0;
+}
+
+/* Reserves the regions of a scope and of its directed twin, and `extra` bytes that come first. */
+static gradyn_status reserve_regions(Workspace *workspace, uint32_t plain, size_t extra, Block *block,
+                                     char *regions[SCOPE_COUNT][ROW_SETS], gradyn_error *error) {
     const Plan *plan = workspace->loaded->plan;
-    size_t starts[ROW_SETS], size = extra;
-    for (int set = 0; set < ROW_SETS; set++) {
-        starts[set] = size;
-        size +=
-            region_bytes(plan, plan_program(plan, 0)->region[scope][set], workspace->capacity[scope][set]);
-    }
+    size_t starts[SCOPE_COUNT][ROW_SETS], size = extra;
+    for (uint32_t scope = plain; scope < SCOPE_COUNT; scope += SCOPE_DIRECTED)
+        for (int set = 0; set < ROW_SETS; set++) {
+            starts[scope][set] = size;
+            size += region_bytes(plan, plan_program(plan, 0)->region[scope][set],
+                                 workspace->capacity[scope][set] * copies_of(workspace, scope));
+        }
     gradyn_status status = block_reserve(block, size, 1, &workspace->tally, error);
-    for (int set = 0; !status && set < ROW_SETS; set++) regions[set] = (char *)block->data + starts[set];
+    for (uint32_t scope = plain; !status && scope < SCOPE_COUNT; scope += SCOPE_DIRECTED)
+        for (int set = 0; set < ROW_SETS; set++)
+            regions[scope][set] = (char *)block->data + starts[scope][set];
     return status;
 }
 
@@ -62,6 +70,10 @@ static gradyn_status reserve(Workspace *workspace, gradyn_error *error) {
     measure(workspace);
     gradyn_status status =
         reserve_regions(workspace, SCOPE_SYSTEM, 0, &workspace->system_block, workspace->regions, error);
+    size_t turns = (workspace->directions + 1) * plan_program(plan, 0)->step_count;
+    if (!status)
+        status = block_reserve(&workspace->turns, turns, sizeof(atomic_size_t), &workspace->tally, error);
+    for (size_t i = 0; !status && i < turns; i++) atomic_init((atomic_size_t *)workspace->turns.data + i, 0);
     for (int i = 0; !status && i < pool_threads(workspace->pool); i++) {
         Worker *worker = &workspace->workers[i];
         status = reserve_regions(workspace, SCOPE_TILE, region_bytes(plan, sample_reals, CPU_SAMPLE_BLOCK),
@@ -83,16 +95,24 @@ static void *shifted(void *address, ptrdiff_t bytes) {
     return (void *)((uintptr_t)address + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static void bind_buffers(const Workspace *workspace, const Worker *worker, const Tile *tile) {
+static void bind_buffers(const Workspace *workspace, const Worker *worker, const Tile *tile,
+                         size_t direction) {
     const Plan *plan = workspace->loaded->plan;
     const PlanProgram *program = plan_program(plan, 0);
     memcpy((void *)worker->buffers, (const void *)workspace->arrays, ARRAY_COUNT * sizeof(void *));
+    for (int i = 0; direction && i < ARRAY_COUNT; i++)
+        if (plan->arrays[i].directed)
+            worker->buffers[i] =
+                (char *)worker->buffers[i] + direction * device_array_bytes(plan, workspace->rows, i);
     for (uint32_t i = ARRAY_COUNT; i < ARRAY_COUNT + program->buffer_count; i++) {
         const PlanBuffer *buffer = plan_buffer(plan, program, i);
-        bool own = buffer->scope == SCOPE_TILE;
-        ptrdiff_t reals = (ptrdiff_t)(buffer->offset * workspace->capacity[buffer->scope][buffer->rows]) -
-                          (own ? tile->begin[buffer->rows] * buffer->stride : 0);
-        worker->buffers[i] = shifted((own ? worker->regions : workspace->regions)[buffer->rows],
+        bool whole = buffer->scope & SCOPE_SYSTEM;
+        size_t copy = whole && buffer->scope & SCOPE_DIRECTED ? direction : 0;
+        size_t offset = copy * program->region[buffer->scope][buffer->rows] + buffer->offset;
+        ptrdiff_t reals = (ptrdiff_t)(offset * workspace->capacity[buffer->scope][buffer->rows]) -
+                          (whole ? 0 : tile->begin[buffer->rows] * buffer->stride);
+        worker->buffers[i] = shifted(whole ? workspace->regions[buffer->scope][buffer->rows]
+                                           : worker->regions[buffer->scope][buffer->rows],
                                      reals * (ptrdiff_t)plan_real_size(plan));
     }
 }
@@ -100,15 +120,8 @@ static void bind_buffers(const Workspace *workspace, const Worker *worker, const
 /* Steps */
 
 static void clear_rows(const Plan *plan, void *buffer, size_t stride, long begin, long end, bool maximum) {
-    size_t real = plan_real_size(plan), count = (size_t)(end - begin) * stride;
-    void *first = shifted(buffer, begin * (ptrdiff_t)(stride * real));
-    if (!maximum) memset(first, 0, count * real);
-    for (size_t i = 0; maximum && i < count; i++) {
-        if (real == sizeof(double))
-            ((double *)first)[i] = -INFINITY;
-        else
-            ((float *)first)[i] = -INFINITY;
-    }
+    plan_clear(plan, shifted(buffer, begin * (ptrdiff_t)(stride * plan_real_size(plan))),
+               (size_t)(end - begin) * stride, maximum);
 }
 
 static void run_exact(const Workspace *workspace, const Worker *worker, const Tile *tile,
@@ -142,9 +155,8 @@ static void run_merge(const Workspace *workspace, const Worker *worker, size_t n
     const Plan *plan = workspace->loaded->plan;
     const Tile *tile = &workspace->tiles[number];
     const PlanBuffer *target = plan_buffer(plan, plan_program(plan, 0), step->target);
-    const int32_t *rows = step->subject == ARRAY_NEIGHBORS
-                              ? (const int32_t *)workspace->arrays[EXTRA_TARGETS] + tile->begin[DOMAIN_PAIRS]
-                              : workspace->arrays[ARRAY_SYSTEMS];
+    const int32_t *rows = (const int32_t *)workspace->targets[step->subject].data +
+                          tile->begin[plan->arrays[step->subject].domain];
     for (int spins = 0; atomic_load_explicit(turn, memory_order_acquire) != number;)
         if (spins < SPINS)
             spins++;
@@ -152,7 +164,7 @@ static void run_merge(const Workspace *workspace, const Worker *worker, size_t n
             sched_yield();
     if (!number)
         clear_rows(plan, worker->buffers[step->target], target->stride, 0,
-                   (long)workspace->capacity[SCOPE_SYSTEM][target->rows], step->maximum);
+                   (long)workspace->rows[target->rows], step->maximum);
     workspace->loaded->code->merge(worker->buffers[step->target], worker->buffers[step->buffer], rows,
                                    tile->end[ROWS_SLOTS + step->subject], target->stride, (int)step->maximum);
     atomic_store_explicit(turn, number + 1, memory_order_release);
@@ -178,20 +190,21 @@ static void restore_mode(unsigned mode) {
 #endif
 }
 
-static void run_tile(void *context, size_t number, int thread) {
-    const Phase *phase = context;
+/* Runs the phase's steps that are directed, or those that are not. */
+static void run_section(const Phase *phase, const Worker *worker, size_t number, bool directed,
+                        size_t direction) {
     const Workspace *workspace = phase->workspace;
     const Plan *plan = workspace->loaded->plan;
     const PlanProgram *program = plan_program(plan, 0);
-    const Worker *worker = &workspace->workers[thread];
     const Tile *tile = &workspace->tiles[number];
-    bind_buffers(workspace, worker, tile);
+    bind_buffers(workspace, worker, tile, direction);
     Launch launch = {.buffers = worker->buffers, .constants = plan_section(plan, SECTION_CONSTANTS)};
     memcpy(launch.begin, tile->begin, sizeof launch.begin);
     memcpy(launch.end, tile->end, sizeof launch.end);
-    unsigned mode = flush_subnormals();
+    atomic_size_t *turns = (atomic_size_t *)workspace->turns.data + direction * program->step_count;
     for (uint32_t i = phase->first; i < phase->end; i++) {
         const PlanStep *step = plan_steps(plan, program) + i;
+        if (step->directed != directed) continue;
         if (step->kind == STEP_KERNEL) {
             workspace->loaded->code->kernels[step->subject](&launch);
         } else if (step->kind == STEP_CLEAR) {
@@ -200,23 +213,40 @@ static void run_tile(void *context, size_t number, int thread) {
                        tile->end[buffer->rows], step->maximum);
         } else if (step->kind == STEP_EXACT) {
             run_exact(workspace, worker, tile, step);
-        } else {
-            run_merge(workspace, worker, number, step, &workspace->turns[i]);
+        } else if (step->kind == STEP_MERGE) {
+            run_merge(workspace, worker, number, step, &turns[i]);
         }
     }
+}
+
+static void run_tile(void *context, size_t number, int thread) {
+    const Phase *phase = context;
+    const Worker *worker = &phase->workspace->workers[thread];
+    unsigned mode = flush_subnormals();
+    run_section(phase, worker, number, false, 0);
+    for (size_t direction = 0; direction < phase->workspace->directions; direction++)
+        run_section(phase, worker, number, true, direction);
     restore_mode(mode);
 }
 
-gradyn_status cpu_run(Workspace *workspace, gradyn_error *error) {
+static gradyn_status exchange(const Workspace *workspace, const gradyn_ghosts *ghosts, const PlanStep *step,
+                              gradyn_error *error) {
+    if (!ghosts || !ghosts->share || step->directed) return GRADYN_OK;
+    bind_buffers(workspace, workspace->workers, workspace->tiles, 0);
+    return device_exchange(workspace->loaded->plan, ghosts, step, workspace->workers->buffers[step->buffer],
+                           error);
+}
+
+gradyn_status cpu_run(Workspace *workspace, const gradyn_ghosts *ghosts, gradyn_error *error) {
     gradyn_status status = reserve(workspace, error);
-    if (status) return status;
     const PlanProgram *program = plan_program(workspace->loaded->plan, 0);
     const PlanStep *steps = plan_steps(workspace->loaded->plan, program);
-    for (Phase phase = {workspace, 0, 0}; phase.end < program->step_count; phase.end++) {
-        atomic_store(&workspace->turns[phase.end], 0);
+    for (Phase phase = {workspace, 0, 0}; !status && phase.end < program->step_count; phase.end++) {
+        if (plan_is_exchange(&steps[phase.end]))
+            status = exchange(workspace, ghosts, &steps[phase.end], error);
         if (steps[phase.end].kind != STEP_BARRIER) continue;
         pool_run(workspace->pool, workspace->tile_count, run_tile, &phase);
         phase.first = phase.end + 1;
     }
-    return GRADYN_OK;
+    return status;
 }

@@ -4,6 +4,7 @@
 
 #include "device/cc.h"
 #include "driver/driver.h"
+#include "neighbors/neighbors.h"
 #include "plan/plan.h"
 
 /* A plan's code and constants, ready on the device; and an evaluator's work space there. Each back end has
@@ -16,6 +17,13 @@ typedef struct Workspace Workspace;
 typedef struct {
     gradyn_batch batch;
     const gradyn_pair_list *list;
+    const gradyn_ghosts *ghosts; /* With a list only, or NULL. At least one atom is owned. */
+    double *pair_gradients;      /* With a list only, or NULL. It is zeroed. */
+    /* Products with the Hessian of one system, as [direction][atom][3]. With no tangents, direction i moves
+     * coordinate i. */
+    size_t directions;
+    const double *tangents;
+    double *products;
 } Job;
 
 /* One run of a plan that is no potential. The arrays are the host's, as the plan's inputs and outputs name
@@ -71,5 +79,29 @@ gradyn_status device_find_species(const Plan *plan, const int32_t *numbers, size
 gradyn_status device_not_finite(const Plan *plan, size_t atom, gradyn_error *error);
 /* One system of a batch, with its arrays by atom if they are the host's. */
 gradyn_structure device_system(const gradyn_batch *batch, size_t system);
+
+gradyn_status device_too_many_triplets(const Plan *plan, size_t atom, gradyn_error *error);
+
+/* directions.c */
+
+/* How many of so many directions are run together, within `budget` bytes. With
+ * `whole_tiles`, each also has a tile's buffers to itself. */
+size_t device_chunk(const Plan *plan, const size_t rows[DOMAIN_LIMIT], size_t directions, bool whole_tiles,
+                    size_t budget);
+/* The bytes of an array of reals, for one direction. */
+size_t device_array_bytes(const Plan *plan, const size_t rows[DOMAIN_LIMIT], int array);
+
+/* ghosts.c */
+
+/* The atoms that a job's energy is made of, and those that the model runs on. They come first. */
+size_t device_owned(const Job *job);
+size_t device_computed(const Job *job);
+gradyn_status device_check_centers(const Job *job, const Pairs *pairs, gradyn_error *error);
+/* Makes the host's call for an exchange step, on the rows of its buffer. */
+gradyn_status device_exchange(const Plan *plan, const gradyn_ghosts *ghosts, const PlanStep *step,
+                              void *values, gradyn_error *error);
+/* Makes all those calls for a rank that owns none of its atoms. */
+gradyn_status device_exchange_idly(const Plan *plan, const gradyn_ghosts *ghosts, size_t atoms, Block *block,
+                                   Tally *tally, gradyn_error *error);
 
 #endif

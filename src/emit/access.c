@@ -99,7 +99,7 @@ static const char *read_spline(Printer *printer, const Node *node) {
     bool wide = node->width > 1;
     if (!printer->emitter->table_offsets) {
         const char *start = row_start(printer, "const real *", exact, text_format(arena, "~%s", first),
-                                      SPLINE_ORDERS * table->stride);
+                                      printer->schedule->orders * table->stride);
         return fetch(printer,
                      within_row(printer, start, function->column + node->order * table->stride,
                                 function->spread, wide),
@@ -165,7 +165,7 @@ const char *access_root(Printer *printer, Root root) {
     bool wide = node->width > 1;
     if (root.output) return access_place(printer, root.output->place, "row", wide);
     if (ir_kind(node) != KIND_SEGMENT) return access_place(printer, storage->place, "row", wide);
-    if (!ir_is_general(graph, node))
+    if (!storage->slots.buffer)
         return access_place(printer, storage->place, access_index(printer, node->args[1]), wide);
     const char *slot = printer->schedule->target.gpu
                            ? "row"

@@ -22,6 +22,7 @@ typedef struct {
     const size_t *table_offsets; /* Among the constants. NULL if every pair is exact. */
     const Schedule *schedules;
     size_t count;
+    bool is_potential;
 } Programs;
 
 /* Sources that link into one library, whose `exports` list the kernels. */

@@ -23,6 +23,7 @@ static const struct {
     SAME(DOMAIN_PAIRS),
     SAME(DOMAIN_SYSTEMS),
     SAME(DOMAIN_SAMPLES),
+    SAME(DOMAIN_TRIPLETS),
     SAME(ARRAY_SPECIES),
     SAME(ARRAY_CENTERS),
     SAME(ARRAY_CENTER_OFFSETS),
@@ -35,7 +36,11 @@ static const struct {
     SAME(REPORT_NOT_FINITE_ATOM),
     SAME(REPORT_TILE_PAIRS),
     SAME(REPORT_EXACT_PAIRS),
+    SAME(REPORT_CROWDED_ATOM),
+    SAME(REPORT_TRIPLETS),
+    SAME(REPORT_TILE_TRIPLETS),
     SAME(REPORT_WORDS),
+    SAME(GRADYN_MAX_TRIPLET_NEIGHBORS),
 };
 
 static const Dialect dialect = {
@@ -61,7 +66,7 @@ static PlanLaunch add_product(const Emitter *emitter, const Schedule *schedule, 
     bool picked = ir_linear_of(schedule->graph, kernel->roots.items[0].value).key.id;
     uint32_t members = (uint32_t)(kernel->roots.count / kernel->siblings);
     PlanLaunch launch = {.is_product = true,
-                         .module = MODULE_STEP,
+                         .module = MODULE_PLAN,
                          .word = (uint32_t)words->count,
                          .domain = kernel->domain,
                          .threads = members * (picked ? GPU_TEAM : GPU_GROUP / GPU_PRODUCT_ITEMS),
@@ -76,9 +81,14 @@ Emitted emit_gpu(const Programs *programs) {
     const char *prelude = text_format(arena, "%s%s", common, embedded_gpu_prelude);
     Emitted emitted = {0};
     while (emitted.sources.count < MODULE_FIRST_LOOPS) PUSH(arena, emitted.sources, (Text){.arena = arena});
-    text_add(&emitted.sources.items[MODULE_SEARCH], "%s%s", embedded_gpu_dialects, embedded_gpu_search);
-    text_add(&emitted.sources.items[MODULE_STEP], "%s%s%s", common, embedded_gpu_step, embedded_gpu_product);
-    text_add(&emitted.sources.items[MODULE_MOTION], "%s%s", embedded_gpu_dialects, embedded_gpu_motion);
+    Text *fixed = emitted.sources.items;
+    if (programs->is_potential) {
+        text_add(&fixed[MODULE_SEARCH], "%s%s", embedded_gpu_dialects, embedded_gpu_search);
+        text_add(&fixed[MODULE_STEP], "%s%s%s%s", common, embedded_gpu_step, embedded_gpu_triplets,
+                 embedded_gpu_hessian);
+        text_add(&fixed[MODULE_MOTION], "%s%s", embedded_gpu_dialects, embedded_gpu_motion);
+    }
+    text_add(&fixed[MODULE_PLAN], "%s%s%s", common, embedded_gpu_merge, embedded_gpu_product);
     Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
     for (size_t program = 0, leader = 0; program < programs->count; program++) {
         const Schedule *schedule = &programs->schedules[program];

@@ -16,7 +16,7 @@ static const char *read_value(Printer *printer, Value value) {
     return text_format(printer->arena, "(%s)", access_read(printer, value));
 }
 
-/* Each row of a reduction through a general index has a slot of its own, so that is a plain store too. */
+/* Each row of a reduction through an unsorted index has a slot of its own, so that is a plain store too. */
 static void write_root(Printer *printer, Text *text, uint32_t number, const char *operand) {
     Root root = printer->kernel->roots.items[number];
     const char *sum = printer->accumulators[number];
@@ -86,10 +86,10 @@ static uint32_t print_walk(const Loop *loop, Text *text, uint32_t domain, const 
     uint32_t each = loop->sorted && loop->wide ? GPU_GROUP : loop->wide || loop->sorted ? GPU_TEAM : 1;
     uint32_t parts = loop->sums.count && !loop->sorted ? 1 : vectors;
     const char *unit = loop->sorted ? "parent" : "row";
-    text_add(text, "const long %s = BEGIN(%u) + ITEM / %u;\n", unit, domain, each * parts);
+    text_add(text, "const long %s = BEGIN(%u) + item / %u;\n", unit, domain, each * parts);
     if (loop->wide && (loop->sorted || !loop->sums.count))
         text_add(text,
-                 "const int lane = (int)(ITEM / %u %% %u) * TEAM;\nconst int active = %s < END(%u) && lane + "
+                 "const int lane = (int)(item / %u %% %u) * TEAM;\nconst int active = %s < END(%u) && lane + "
                  "sub < %u;\n",
                  each, parts, unit, domain, width);
     else

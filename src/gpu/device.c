@@ -30,6 +30,7 @@ static void destroy(Workspace *workspace) {
         queue_forget(queue, workspace->kernels[i]);
     if (workspace->own_stream) queue->driver->free_stream(queue->gpu, workspace->own_stream);
     block_free(&workspace->totals, &workspace->tally);
+    block_free(&workspace->staging, &workspace->tally);
     neighbors_free(workspace->neighbors);
     pool_free(workspace->pool);
     free((void *)workspace->kernels);
@@ -38,12 +39,15 @@ static void destroy(Workspace *workspace) {
 }
 
 static void find_functions(Workspace *workspace) {
-    static const char *const names[STEP_FUNCTIONS] = {"begin_step",     "find_species", "prepare_pairs",
-                                                      "write_frames",   "merge",        "collect_atoms",
-                                                      "collect_systems"};
+    static const char *const names[STEP_FUNCTIONS] = {
+        "merge",         "copy_reals",      "begin_step",        "find_species",      "prepare_pairs",
+        "count_inner",   "scan_triplets",   "list_triplets",     "find_reverse",      "write_frames",
+        "collect_atoms", "collect_systems", "spread_directions", "collect_directions"};
     const Loaded *loaded = workspace->loaded;
-    for (int i = 0; i < STEP_FUNCTIONS; i++)
-        workspace->functions[i] = queue_find(&workspace->queue, loaded->modules[MODULE_STEP], names[i]);
+    for (int i = 0; i < STEP_FUNCTIONS; i++) {
+        void *module = loaded->modules[i < BEGIN_STEP ? MODULE_PLAN : MODULE_STEP];
+        if (module) workspace->functions[i] = queue_find(&workspace->queue, module, names[i]);
+    }
     const PlanLaunch *launch = plan_section(loaded->plan, SECTION_LAUNCHES);
     for (size_t i = 0; i < kernel_count(loaded->plan); i++, launch++) {
         char loop[32];
@@ -62,14 +66,13 @@ static gradyn_status set_up(Workspace *workspace, double skin) {
     workspace->kernels = calloc(kernel_count(loaded->plan), sizeof(void *));
     if (!workspace->placements || !workspace->kernels)
         return fail(error, GRADYN_NO_MEMORY, "out of memory for an evaluator");
-    if (pool_create(1, &workspace->pool, error) ||
-        neighbors_create(loaded->plan->cutoff, 0, workspace->pool, &workspace->tally, &workspace->neighbors,
-                         error) ||
-        queue->driver->create_stream(queue->gpu, &workspace->own_stream, error))
-        return error->status;
+    if (queue->driver->create_stream(queue->gpu, &workspace->own_stream, error)) return error->status;
     queue->stream = workspace->own_stream;
     find_functions(workspace);
-    workspace->search = search_create(queue, loaded->modules[MODULE_SEARCH], loaded->plan->cutoff, skin);
+    if (loaded->plan->cutoff > 0 && !error->status && !pool_create(1, &workspace->pool, error) &&
+        !neighbors_create(loaded->plan->cutoff, 0, workspace->pool, &workspace->tally, &workspace->neighbors,
+                          error))
+        workspace->search = search_create(queue, loaded->modules[MODULE_SEARCH], loaded->plan->cutoff, skin);
     return queue_wait(queue);
 }
 
@@ -92,14 +95,14 @@ static gradyn_status create(const Loaded *loaded, const gradyn_evaluator_options
 static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
     info->threads = 1;
     info->peak_bytes = workspace->queue.tally.peak + workspace->tally.peak;
-    info->searches = search_count(workspace->search);
+    info->searches = workspace->search ? search_count(workspace->search) : 0;
     info->context = workspace->queue.driver->context(workspace->queue.gpu);
 }
 
 #define GPU_DEVICE(name, driver)                                                                             \
     {                                                                                                        \
         name, driver, count, probe, identify, gpu_build, gpu_load, gpu_unload, create, destroy,              \
-            gpu_evaluate, describe, NULL                                                                     \
+            gpu_evaluate, describe, gpu_invoke                                                               \
     }
 
 const Device device_cuda = GPU_DEVICE("cuda", &driver_cuda);

@@ -72,30 +72,59 @@ static void report_unknown_element(Workspace *workspace, const gradyn_batch *bat
     block_free(&numbers, &workspace->tally);
 }
 
-/* Returns true if it must be repeated. */
-static bool attempt(Workspace *workspace, const Job *job, const Transfer *transfers, size_t *failed_system) {
+/* Once the report is back: fails if the structure is at fault, and returns true if the step had too little
+ * room. */
+static bool must_repeat(Workspace *workspace, const Job *job, size_t *failed_system) {
     Queue *queue = &workspace->queue;
     const gradyn_batch *batch = &job->batch;
-    if (!job->list) search_begin(workspace->search, batch, failed_system);
-    gpu_lay_out(workspace, batch->offsets[batch->systems], batch->systems, !job->list);
-    move_arrays(workspace, job, transfers, false);
-    gpu_step(workspace);
-    if (!job->list && !queue->error.status) search_fetch(workspace->search);
-    queue_download(queue, workspace->report, workspace->own[OWN_REPORT], sizeof workspace->report);
-    queue_download(queue, workspace->totals.data, workspace->own[OWN_TOTALS],
-                   batch->systems * GPU_SYSTEM_TOTALS * sizeof(double));
-    move_arrays(workspace, job, transfers, true);
-    if (queue_wait(queue)) return false;
-
     size_t unknown = (size_t)workspace->report[REPORT_UNKNOWN_ATOM],
-           not_finite = (size_t)workspace->report[REPORT_NOT_FINITE_ATOM];
+           crowded = (size_t)workspace->report[REPORT_CROWDED_ATOM];
     if (!job->list && search_finish(workspace->search, batch, workspace->own[OWN_POSITIONS], failed_system))
         return true;
     if (!queue->error.status && unknown != INT32_MAX)
         report_unknown_element(workspace, batch, unknown, failed_system);
-    if (queue->error.status) return false;
-    if (gpu_learn(workspace)) return true;
-    if (not_finite != INT32_MAX) {
+    if (!queue->error.status && crowded != INT32_MAX) {
+        *failed_system = system_of(batch, crowded);
+        device_too_many_triplets(workspace->loaded->plan, crowded - batch->offsets[*failed_system],
+                                 &queue->error);
+    }
+    return !queue->error.status && gpu_learn(workspace);
+}
+
+static gradyn_status fetch(Workspace *workspace, const Job *job, const Transfer *transfers, bool results) {
+    Queue *queue = &workspace->queue;
+    queue_download(queue, workspace->report, workspace->own[OWN_REPORT], sizeof workspace->report);
+    if (results) {
+        queue_download(queue, workspace->totals.data, workspace->own[OWN_TOTALS],
+                       job->batch.systems * GPU_SYSTEM_TOTALS * sizeof(double));
+        move_arrays(workspace, job, transfers, true);
+    }
+    return queue_wait(queue);
+}
+
+/* Returns true if it must be repeated. Exchanges cannot be, and many directions should not be, so for those
+ * the room is settled before the program starts. */
+static bool attempt(Workspace *workspace, const Job *job, const Transfer *transfers, size_t *failed_system) {
+    Queue *queue = &workspace->queue;
+    const gradyn_batch *batch = &job->batch;
+    bool staged = job->directions || (job->ghosts && job->ghosts->share);
+    if (!job->list) search_begin(workspace->search, batch, failed_system);
+    gpu_lay_out(workspace, job);
+    move_arrays(workspace, job, transfers, false);
+    (staged ? gpu_launch_inputs : gpu_step)(workspace);
+    if (!job->list && !queue->error.status) search_fetch(workspace->search);
+    if (fetch(workspace, job, transfers, !staged)) return false;
+    if (must_repeat(workspace, job, failed_system)) return true;
+    if (staged && !queue->error.status) {
+        if (job->directions)
+            gpu_hessian(workspace, job);
+        else
+            gpu_launch_program(workspace, 0, job->ghosts);
+        gpu_launch_outputs(workspace);
+        fetch(workspace, job, transfers, true);
+    }
+    size_t not_finite = (size_t)workspace->report[REPORT_NOT_FINITE_ATOM];
+    if (!queue->error.status && not_finite != INT32_MAX) {
         *failed_system = system_of(batch, not_finite);
         device_not_finite(workspace->loaded->plan, not_finite - batch->offsets[*failed_system],
                           &queue->error);
@@ -103,17 +132,50 @@ static bool attempt(Workspace *workspace, const Job *job, const Transfer *transf
     return false;
 }
 
+static gradyn_status adopt(Workspace *workspace, const Job *job, Pairs *pairs) {
+    gradyn_error *error = &workspace->queue.error;
+    if (neighbors_adopt(workspace->neighbors, job->list, pairs, error) ||
+        device_check_centers(job, pairs, error))
+        return error->status;
+    if (workspace->loaded->plan->arrays[ARRAY_REVERSE].use) {
+        if (block_reserve(&workspace->staging, pairs->count, sizeof(int32_t), &workspace->tally, error))
+            return error->status;
+        neighbors_reverse(pairs, 0, pairs->atoms, workspace->staging.data);
+        if (neighbors_check_reverse(pairs, workspace->staging.data, error)) return error->status;
+    }
+    search_adopt(workspace->search, pairs);
+    return error->status;
+}
+
+static void copy_gradients(Workspace *workspace, const Pairs *pairs, double *gradients) {
+    const Plan *plan = workspace->loaded->plan;
+    gradyn_error *error = &workspace->queue.error;
+    if (block_reserve(&workspace->staging, 3 * pairs->count, plan_real_size(plan), &workspace->tally, error))
+        return;
+    gpu_read_heap(workspace, workspace->staging.data, workspace->placements[ARRAY_GRADIENTS].start,
+                  3 * pairs->count);
+    for (size_t i = 0; !error->status && i < 3 * pairs->count; i++)
+        gradients[3 * (size_t)pairs->origins[i / 3] + i % 3] = plan_get(plan, workspace->staging.data, i);
+}
+
 static void run(Workspace *workspace, const Job *job, const Transfer *transfers, size_t *failed_system) {
     Queue *queue = &workspace->queue;
-    Pairs pairs;
-    if (job->list) {
-        if (neighbors_adopt(workspace->neighbors, job->list, &pairs, &queue->error)) return;
-        search_adopt(workspace->search, &pairs);
-    }
+    Pairs pairs = {0};
+    if (job->list && adopt(workspace, job, &pairs)) return;
     for (int attempts = 1; attempt(workspace, job, transfers, failed_system) && !queue->error.status;
          attempts++)
         if (attempts == MOST_ATTEMPTS)
             fail(&queue->error, GRADYN_INTERNAL_ERROR, "the step's sizes do not settle");
+    if (job->pair_gradients && !queue->error.status) copy_gradients(workspace, &pairs, job->pair_gradients);
+}
+
+gradyn_status gpu_take_failure(Workspace *workspace, gradyn_error *error) {
+    gradyn_error *cause = &workspace->queue.error;
+    if (!cause->status) return GRADYN_OK;
+    gradyn_status status = fail(error, cause->status, "%s", cause->message);
+    cause->status = GRADYN_OK;
+    workspace->sizes = (Sizes){0}; /* Nothing on the device is taken for granted. */
+    return status;
 }
 
 /* With no atoms nothing is launched, but the arguments are checked as they would be otherwise. */
@@ -151,13 +213,7 @@ gradyn_status gpu_evaluate(Workspace *workspace, const Job *job, gradyn_batch_re
         run(workspace, job, transfers, &result->failed_system);
         queue->stream = workspace->own_stream;
     }
-    if (queue->error.status) {
-        /* The evaluator stays usable, but takes nothing on the device for granted. */
-        status = fail(error, queue->error.status, "%s", queue->error.message);
-        queue->error.status = GRADYN_OK;
-        workspace->sizes = (Sizes){0};
-        return status;
-    }
+    if ((status = gpu_take_failure(workspace, error))) return status;
     for (size_t system = 0; system < systems; system++, totals += GPU_SYSTEM_TOTALS) {
         memcpy(result->virial + 9 * system, totals, 9 * sizeof *totals);
         result->energy[system] = totals[9];

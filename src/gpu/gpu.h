@@ -19,27 +19,36 @@ struct Loaded {
     void *modules[];
 };
 
-/* The kernels of embedded/gpu_step.h. */
+/* The fixed kernels: first those of MODULE_PLAN, then those of MODULE_STEP. */
 enum {
+    MERGE,
+    COPY_REALS,
     BEGIN_STEP,
     FIND_SPECIES,
     PREPARE_PAIRS,
+    COUNT_INNER,
+    SCAN_TRIPLETS,
+    LIST_TRIPLETS,
+    FIND_REVERSE,
     WRITE_FRAMES,
-    MERGE,
     COLLECT_ATOMS,
     COLLECT_SYSTEMS,
+    SPREAD_DIRECTIONS,
+    COLLECT_DIRECTIONS,
     STEP_FUNCTIONS
 };
 
 /* What an evaluator keeps there. */
 enum {
+    OWN_HEAP,
+    OWN_INDICES,
+    OWN_FRAMES,
+    OWN_STAGING, /* For what crosses between the host and the heap. */
     OWN_NUMBERS,
     OWN_POSITIONS,
     OWN_SPECIES,
-    OWN_SPLINE_ROWS,
-    OWN_HEAP,
+    OWN_TRIPLET_OFFSETS,
     OWN_PLACEMENTS,
-    OWN_FRAMES,
     OWN_REPORT,
     OWN_ENERGIES,
     OWN_FORCES,
@@ -50,21 +59,23 @@ enum {
 
 /* All that the launches of a step depend on, apart from the search's own. */
 typedef struct {
-    size_t atoms, systems, pair_room; /* Of the batch. */
-    size_t tile_atoms, tile_pair_room, exact_room;
-    size_t searches; /* 0 with a host's pair list. */
+    size_t whole[DOMAIN_LIMIT], tile[DOMAIN_LIMIT]; /* Room for rows. A tile's samples are its exact pairs. */
+    size_t tiles, directions;
+    size_t owned, computed; /* Atoms, as for device_owned. */
+    size_t searches;        /* 0 with a host's pair list. */
 } Sizes;
 
-/* A buffer begins at start + factor * the tile's first row of the domain, in reals of the heap. */
+/* A buffer begins at start + factor * the tile's first row of the domain + pitch * the direction, in its
+ * heap. */
 typedef struct {
-    int64_t start, domain, factor;
+    int64_t start, domain, factor, pitch;
 } Placement;
 
 struct Workspace {
     const Loaded *loaded;
     Queue queue;
     void *own_stream, *graph;
-    Search *search;
+    Search *search; /* NULL for a plan that is no potential. */
     void *functions[STEP_FUNCTIONS], **kernels;
     Memory own[OWN_COUNT];
 
@@ -72,22 +83,40 @@ struct Workspace {
     Placement *placements; /* The arrays, then the buffers of all programs. */
     size_t buffer_count;
     /* Learnt from the reports of earlier steps. */
-    size_t largest_tile, most_tile_pairs, most_exact_pairs, steps_without_exact;
+    size_t largest_tile, most_in_tile[DOMAIN_LIMIT], most_triplets, steps_without_exact;
     int32_t report[REPORT_WORDS];
 
     /* On the host, for its pair lists and for messages. */
     Tally tally;
     Pool *pool;
     Neighbors *neighbors;
-    Block totals;
+    Block totals, staging;
 };
-
-static inline size_t gpu_tiles(const Sizes *sizes) {
-    return (sizes->atoms + sizes->tile_atoms - 1) / sizes->tile_atoms;
-}
 
 static inline size_t gpu_frame_words(const Workspace *workspace) {
     return (size_t)2 * DOMAIN_LIMIT + workspace->buffer_count;
+}
+
+/* A tile has a frame for each direction, and one even with none. */
+static inline size_t gpu_frames_in_tile(const Sizes *sizes) {
+    return sizes->directions ? sizes->directions : 1;
+}
+
+static inline GpuArgument by_size(size_t size) { return by_long((int64_t)size); }
+static inline GpuArgument by_own(const Workspace *workspace, int which) {
+    return by_memory(workspace->own[which]);
+}
+static inline GpuArgument by_kept(const Workspace *workspace, int which) {
+    return by_memory(workspace->loaded->kept[which]);
+}
+static inline GpuArgument by_start(const Workspace *workspace, int array) {
+    return by_long(workspace->placements[array].start);
+}
+
+/* A sum through an unsorted index has, in the index's companion, where each target's sources begin, and from
+ * here on the sources. */
+static inline int64_t gpu_sources_at(const Workspace *workspace, int array, uint32_t target) {
+    return workspace->placements[array + 1].start + (int64_t)workspace->sizes.whole[target] + 1;
 }
 
 /* model.c */
@@ -98,21 +127,49 @@ gradyn_status gpu_load(const Device *device, int number, const Plan *plan, Loade
                        gradyn_error *error);
 void gpu_unload(Loaded *loaded);
 
+/* heap.c */
+
+/* What a tile may take, and also what all directions of a chunk may. */
+size_t gpu_budget(const Workspace *workspace);
+size_t gpu_tile_bytes(const Plan *plan, const Sizes *sizes);
+/* Places all arrays and buffers for the work space's sizes, and reserves the heaps and the frames. Returns
+ * how many indices there are. */
+size_t gpu_place(Workspace *workspace);
+/* Copy between the host and the heap, and wait for it. */
+void gpu_write_heap(Workspace *workspace, int64_t at, const void *reals, size_t count);
+void gpu_read_heap(Workspace *workspace, void *reals, int64_t at, size_t count);
+
 /* layout.c */
 
-/* Chooses the tiles for a batch whose search has begun, and reserves and lays out the heap. */
-void gpu_lay_out(Workspace *workspace, size_t atoms, size_t systems, bool searches);
-/* Takes in a step's report. Returns true if a tile did not fit, so that the step must be repeated. */
+/* Chooses the tiles for a job whose search has begun, and reserves all that its step needs. */
+void gpu_lay_out(Workspace *workspace, const Job *job);
+/* Takes in a step's report. Returns true if something did not fit, so that the step must be repeated. */
 bool gpu_learn(Workspace *workspace);
+
+/* program.c */
+
+/* Launches the model's program, for so many directions. With `ghosts`, it waits for each exchange. */
+void gpu_launch_program(Workspace *workspace, size_t directions, const gradyn_ghosts *ghosts);
 
 /* step.c */
 
-/* Puts a whole step on the stream, as a graph if nothing has changed since the last one. */
+/* What comes before the program, up to the room in the report, and what comes after it. */
+void gpu_launch_inputs(Workspace *workspace);
+void gpu_launch_outputs(Workspace *workspace);
+/* Puts all three on the stream, as a graph if nothing has changed since the last step. */
 void gpu_step(Workspace *workspace);
+/* Runs the program for the job's directions, and fills its products. */
+void gpu_hessian(Workspace *workspace, const Job *job);
 
 /* evaluate.c */
 
 gradyn_status gpu_evaluate(Workspace *workspace, const Job *job, gradyn_batch_result *result,
                            gradyn_error *error);
+/* Reports the queue's failure, if any. The work space stays usable. */
+gradyn_status gpu_take_failure(Workspace *workspace, gradyn_error *error);
+
+/* invoke.c */
+
+gradyn_status gpu_invoke(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
 
 #endif

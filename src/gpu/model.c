@@ -29,8 +29,9 @@ static size_t padded(size_t size) { return (size + 7) / 8 * 8; }
 static void compile_module(void *context, size_t number, int worker) {
     Build *build = context;
     Module *module = &build->modules[number];
-    if (!build->failed && build->driver->compile(build->arch, build->sources.sources[number].text,
-                                                 &module->binary, &module->size, &module->error))
+    if (!build->failed && build->sources.sources[number].size &&
+        build->driver->compile(build->arch, build->sources.sources[number].text, &module->binary,
+                               &module->size, &module->error))
         build->failed = true;
     size_t done = ++build->done;
     if (!worker && build->sources.progress)
@@ -78,7 +79,7 @@ gradyn_status gpu_build(const Device *device, const char *arch, Sources sources,
 void gpu_unload(Loaded *loaded) {
     if (!loaded) return;
     for (size_t i = 0; i < loaded->module_count; i++)
-        loaded->driver->free_module(loaded->gpu, loaded->modules[i]);
+        if (loaded->modules[i]) loaded->driver->free_module(loaded->gpu, loaded->modules[i]);
     for (int i = 0; i < KEPT_COUNT; i++)
         if (loaded->kept[i].handle) loaded->driver->free_memory(loaded->gpu, loaded->kept[i].handle);
     if (loaded->gpu) loaded->driver->close(loaded->gpu);
@@ -120,7 +121,8 @@ gradyn_status gpu_load(const Device *device, int number, const Plan *plan, Loade
     if (!status) status = driver->open(number, &loaded->gpu, error);
     const char *binary = (const char *)(words + 1 + words[0]);
     for (size_t i = 0; !status && i < words[0]; binary += padded(words[1 + i++])) {
-        status = driver->load_module(loaded->gpu, binary, words[1 + i], &loaded->modules[i], error);
+        if (words[1 + i])
+            status = driver->load_module(loaded->gpu, binary, words[1 + i], &loaded->modules[i], error);
         loaded->module_count += !status;
     }
     if (!status) status = upload_constants(loaded, error);

@@ -303,6 +303,20 @@ Value ir_reduce_lanes(Graph *graph, Op op, Value value) {
     return ir_add_node(graph, node);
 }
 
+static bool is_reverse(const Graph *graph, Value index) {
+    return ir_node(graph, index)->op == OP_INPUT && ir_input_of(graph, index)->role == ROLE_REVERSE;
+}
+
+/* The value on the reverse row, if that takes no gather through `reverse`. */
+static Value fold_reverse(Graph *graph, Value value) {
+    const Node *node = ir_node(graph, value);
+    if (node->op == OP_INPUT) return ir_input_of(graph, value)->mirror;
+    if (node->op != OP_GATHER) return (Value){0};
+    if (is_reverse(graph, node->args[1])) return node->args[0];
+    Value mirror = ir_input_of(graph, node->args[1])->mirror;
+    return mirror.id ? ir_gather(graph, node->args[0], mirror) : mirror;
+}
+
 Value ir_gather(Graph *graph, Value value, Value index) {
     const Node *source = ir_node(graph, value), *through = ir_node(graph, index);
     if (!source->domain || ir_is_own_row(graph, index)) return value;
@@ -311,6 +325,8 @@ Value ir_gather(Graph *graph, Value value, Value index) {
     if (ir_is_own_row(graph, value)) return index;
     if (through->op == OP_GATHER)
         return ir_gather(graph, ir_gather(graph, value, through->args[0]), through->args[1]);
+    Value mirrored = is_reverse(graph, index) ? fold_reverse(graph, value) : (Value){0};
+    if (mirrored.id) return mirrored;
     if (source->op == OP_SPLAT)
         return ir_splat(graph, ir_gather(graph, source->args[0], index), source->width);
     if (source->op == OP_LOOKUP)
@@ -332,6 +348,7 @@ Value ir_segment(Graph *graph, Op op, Value value, Value index) {
         trap_raise(graph->trap, GRADYN_INTERNAL_ERROR, "a segment's index lives on another domain");
     if (through->op == OP_GATHER)
         return ir_segment(graph, op, ir_segment(graph, op, value, through->args[1]), through->args[0]);
+    if (is_reverse(graph, index)) return ir_gather(graph, value, index);
     if (source->op == OP_SPLAT)
         return ir_splat(graph, ir_segment(graph, op, source->args[0], index), source->width);
     return ir_add_node(graph, (Node){.op = op,

@@ -73,6 +73,8 @@ Value ir_add_node(Graph *graph, Node node) {
         node.args = graph->lists.keys.items[args].bytes;
         if (node.coefficients) node.coefficients = graph->data.keys.items[coefficients].bytes;
         node.phase = ir_phase_of(graph, &node);
+        node.directed = node.op == OP_INPUT && graph->inputs.items[node.detail].directed;
+        for (uint32_t i = 0; i < node.arity; i++) node.directed |= ir_node(graph, node.args[i])->directed;
         append_node(graph, node);
     }
     return value;
@@ -95,10 +97,16 @@ Value ir_key(const Graph *graph, const Node *node) {
     return keyed ? node->args[0] : (Value){0};
 }
 
-bool ir_is_general(const Graph *graph, const Node *node) {
+static bool goes_through(const Graph *graph, const Node *node, Role role) {
     return (node->op == OP_GATHER || ir_kind(node) == KIND_SEGMENT) &&
-           ir_input_of(graph, node->args[1])->role == ROLE_GENERAL;
+           ir_input_of(graph, node->args[1])->role == role;
 }
+
+bool ir_is_general(const Graph *graph, const Node *node) {
+    return goes_through(graph, node, ROLE_GENERAL) || goes_through(graph, node, ROLE_REVERSE);
+}
+
+bool ir_is_sorted(const Graph *graph, const Node *node) { return goes_through(graph, node, ROLE_SORTED); }
 
 uint32_t ir_run_phase(const Graph *graph, const Node *node) {
     return node->phase - (ir_kind(node) == KIND_SEGMENT && ir_is_general(graph, node));

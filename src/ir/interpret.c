@@ -18,11 +18,11 @@ static double at(const Run *run, Value value, size_t row, size_t lane) {
     return run->values[value.id][(node->domain ? row * node->width : 0) + (node->width > 1 ? lane : 0)];
 }
 
-static double read_input(const Run *run, const Node *node, size_t row) {
+static double read_input(const Run *run, const Node *node, size_t row, size_t lane) {
     const Input *input = &run->graph->inputs.items[node->detail];
     const void *array = input->role < ROLE_ROW ? run->binding->arrays[input->array] : NULL;
     if (!array) trap_raise(run->graph->trap, GRADYN_INTERNAL_ERROR, "input '%s' has no value", input->name);
-    size_t place = row * input->stride + input->column;
+    size_t place = row * input->stride + input->column + lane;
     return input->role == ROLE_REAL ? ((const double *)array)[place] : ((const int32_t *)array)[place];
 }
 
@@ -30,7 +30,7 @@ static double element(const Run *run, const Node *node, size_t row, size_t lane)
     const Value *args = node->args;
     double total = 0;
     switch (node->op) {
-    case OP_INPUT: return read_input(run, node, row);
+    case OP_INPUT: return read_input(run, node, row, lane);
     case OP_CONSTANT: return ir_data(run->graph, node)[lane];
     case OP_LOOKUP: return ir_data(run->graph, node)[(size_t)at(run, args[0], row, 0) * node->width + lane];
     case OP_GATHER: return at(run, args[0], (size_t)at(run, args[1], row, 0), lane);

@@ -49,6 +49,8 @@ typedef enum {
     ROLE_REAL,
     ROLE_KEY,     /* Names a row of lookup tables. */
     ROLE_SORTED,  /* Ascends, so a tile of its target has a tile of its own rows, and a sum walks offsets. */
+    ROLE_LOCAL,   /* Names rows of its own tile, in any order. */
+    ROLE_REVERSE, /* A general index that swaps the rows of its domain in twos. */
     ROLE_GENERAL, /* May name any row, so all tiles must finish between writing and reading through it. */
     ROLE_ROW,     /* The row's own number. Folds away. */
     ROLE_COUNT,   /* The number of rows of its target: for shape arithmetic only. */
@@ -62,6 +64,7 @@ typedef struct {
     uint32_t array, column, stride; /* Row r is element r * stride + column of the array. */
     uint32_t width;                 /* Lanes, from that element on. 0 stands for 1. */
     bool directed;                  /* The array has a copy for each direction. */
+    Value mirror;                   /* What it is on the reverse row, if that is known without a gather. */
 } Input;
 
 typedef struct {
@@ -78,6 +81,7 @@ typedef struct {
     uint32_t detail, order; /* See ops.def. */
     uint32_t arity;
     uint32_t phase; /* How often all tiles must have finished before this value can be read. */
+    bool directed;  /* It depends on a directed input. */
     const Value *args;
     const double *coefficients;
 } Node;
@@ -124,6 +128,8 @@ bool ir_is_key(const Graph *graph, Value value);
 Value ir_key(const Graph *graph, const Node *node);
 /* Whether a gather or segment reduce goes through a general index. */
 bool ir_is_general(const Graph *graph, const Node *node);
+/* The same for a sorted index. */
+bool ir_is_sorted(const Graph *graph, const Node *node);
 /* What a node's `phase` must be, given its arguments. */
 uint32_t ir_phase_of(const Graph *graph, const Node *node);
 /* The phase in which a node is computed. A sum through a general index is complete only in the next. */

@@ -7,6 +7,7 @@
 typedef struct {
     Graph *graph;
     Value species, centers, neighbors, systems, vector[3];
+    Value first, second, reverse;
     Value sample; /* The distance, on DOMAIN_SAMPLES. */
     Value row[DOMAIN_LIMIT], count[DOMAIN_LIMIT];
 } Potential;

@@ -41,7 +41,8 @@ static const char *check_fields(const Graph *graph, const Node *node) {
 static const char *check_input(const Graph *graph, const Node *node) {
     if (node->detail >= graph->inputs.count) return "there is no such input";
     const Input *input = &graph->inputs.items[node->detail];
-    if (node->domain != input->domain || node->target != input->target || node->width != 1)
+    if (node->domain != input->domain || node->target != input->target ||
+        node->width != (input->width ? input->width : 1))
         return "it differs from its declaration";
     if (input->role == ROLE_ROW || input->role == ROLE_COUNT) return "its role should have folded it away";
     bool real = input->role == ROLE_REAL || input->role == ROLE_SEED;
@@ -81,7 +82,7 @@ static const char *check_linear(const Graph *graph, const Node *node) {
 static const char *check_crossing(const Graph *graph, const Node *node) {
     const Node *source = ir_node(graph, node->args[0]), *index = ir_node(graph, node->args[1]);
     Role role = index->op == OP_INPUT ? ir_input_of(graph, node->args[1])->role : ROLE_REAL;
-    if (role != ROLE_SORTED && role != ROLE_GENERAL) return "its index is no sorted or general input";
+    if (role < ROLE_SORTED || role > ROLE_GENERAL) return "its index is no sorted or general input";
     if (source->width != node->width) return "its width is not its source's";
     if (source->target != node->target) return "it mixes indices and real numbers";
     bool fits = node->op == OP_GATHER

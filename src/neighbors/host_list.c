@@ -46,7 +46,11 @@ gradyn_status host_list_adopt(const gradyn_pair_list *list, const PairSetting *s
         offsets[list->centers[pair] + 1] += is_kept(list, setting, pair);
     }
     status = pair_store_lay_out(store, setting, list->atoms, pairs, error);
+    if (!status)
+        status = block_reserve(&store->origins, pairs->count, sizeof(int32_t), setting->tally, error);
     if (status != GRADYN_OK) return status;
+    int32_t *origins = store->origins.data;
+    pairs->origins = origins;
 
     /* Each offset serves as its centre's cursor, and so ends up where the next centre begins. */
     int32_t *centers = store->centers.data, *neighbors = store->neighbors.data;
@@ -54,6 +58,7 @@ gradyn_status host_list_adopt(const gradyn_pair_list *list, const PairSetting *s
     for (size_t pair = 0; pair < list->pairs; pair++) {
         if (!is_kept(list, setting, pair)) continue;
         int32_t place = offsets[list->centers[pair]]++;
+        origins[place] = (int32_t)pair;
         centers[place] = list->centers[pair];
         neighbors[place] = list->neighbors[pair];
         memcpy(vectors[place], list->vectors + 3 * pair, sizeof *vectors);

@@ -13,6 +13,7 @@ typedef struct {
     const int32_t *centers;     /* [count] */
     const int32_t *neighbors;   /* [count] */
     const double (*vectors)[3]; /* [count] Å, from the centre to the neighbour's image. */
+    const int32_t *origins;     /* [count], for a host's list: each pair's number there. */
 } Pairs;
 
 typedef struct Neighbors Neighbors;
@@ -39,5 +40,15 @@ size_t neighbors_searches(const Neighbors *neighbors);
 
 /* |det(cell)|, or 0 where nothing is periodic or the cell has no volume. */
 double neighbors_volume(const gradyn_structure *structure);
+
+/* A square is below this exactly when its float64 root is below the length. */
+double neighbors_square_threshold(double length);
+
+/* reverse.c */
+
+/* Finds, for each pair of the atoms from `first` up to `end`, the one that leads back, or -1. */
+void neighbors_reverse(const Pairs *pairs, size_t first, size_t end, int32_t *reverse);
+/* Fails unless the pairs and their reverses match one to one, as those of a search always do. */
+gradyn_status neighbors_check_reverse(const Pairs *pairs, const int32_t *reverse, gradyn_error *error);
 
 #endif

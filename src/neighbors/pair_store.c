@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 /* The least number whose rounded root is not below `length`. It may differ from the rounded square. */
-static double square_threshold(double length) {
+double neighbors_square_threshold(double length) {
     double square = length * length;
     while (sqrt(square) >= length) square = nextafter(square, 0);
     while (sqrt(square) < length) square = nextafter(square, INFINITY);
@@ -15,8 +15,8 @@ static double square_threshold(double length) {
 }
 
 PairSetting pair_setting(double cutoff, Pool *pool, Tally *tally) {
-    return (PairSetting){cutoff, square_threshold(cutoff), square_threshold(GRADYN_MIN_DISTANCE), pool,
-                         tally};
+    return (PairSetting){cutoff, neighbors_square_threshold(cutoff),
+                         neighbors_square_threshold(GRADYN_MIN_DISTANCE), pool, tally};
 }
 
 gradyn_status pair_check_count(const PairSetting *setting, size_t atom, size_t count, size_t total,
@@ -56,8 +56,8 @@ gradyn_status pair_store_lay_out(PairStore *store, const PairSetting *setting, s
     if (status == GRADYN_OK) status = block_reserve(&store->neighbors, total, sizeof(int32_t), tally, error);
     if (status == GRADYN_OK) status = block_reserve(&store->vectors, total, sizeof(double[3]), tally, error);
     if (status == GRADYN_OK)
-        *pairs =
-            (Pairs){atoms, total, offsets, store->centers.data, store->neighbors.data, store->vectors.data};
+        *pairs = (Pairs){
+            atoms, total, offsets, store->centers.data, store->neighbors.data, store->vectors.data, NULL};
     return status;
 }
 
@@ -66,4 +66,5 @@ void pair_store_free(PairStore *store, const PairSetting *setting) {
     block_free(&store->centers, setting->tally);
     block_free(&store->neighbors, setting->tally);
     block_free(&store->vectors, setting->tally);
+    block_free(&store->origins, setting->tally);
 }

@@ -14,7 +14,7 @@ typedef struct {
 } PairSetting;
 
 typedef struct {
-    Block offsets, centers, neighbors, vectors;
+    Block offsets, centers, neighbors, vectors, origins;
 } PairStore;
 
 PairSetting pair_setting(double cutoff, Pool *pool, Tally *tally);

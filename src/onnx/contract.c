@@ -23,14 +23,13 @@ static const char *metadata(Arena *arena, const OnnxModel *model, const char *ke
 
 static const char *skip_blanks(const char *text) { return text + strspn(text, " \t\r\n"); }
 
-static double read_cutoff(Arena *arena, const OnnxModel *model) {
-    const char *text = metadata(arena, model, "cutoff", "the cutoff in Å"), *end;
-    double cutoff = numbers_read(arena_trap(arena), text, &end);
-    if (*skip_blanks(end) || !(cutoff > 0 && cutoff <= LARGEST_CUTOFF))
+static double read_length(Arena *arena, const OnnxModel *model, const char *key, double limit) {
+    const char *text = metadata(arena, model, key, "that length in Å"), *end;
+    double length = numbers_read(arena_trap(arena), text, &end);
+    if (*skip_blanks(end) || !(length > 0 && length <= limit))
         trap_raise(arena_trap(arena), GRADYN_BAD_MODEL,
-                   "the metadata 'cutoff' is '%.40s', not a length above 0 and up to %g Å", text,
-                   LARGEST_CUTOFF);
-    return cutoff;
+                   "the metadata '%s' is '%.40s', not a length above 0 and up to %g Å", key, text, limit);
+    return length;
 }
 
 static void read_elements(Arena *arena, const OnnxModel *model, Imported *imported) {
@@ -63,6 +62,9 @@ static Tensor bind_input(const Lowering *lowering, const Imported *imported, con
         {"centers", DOMAIN_PAIRS, 1, &potential->centers},
         {"neighbors", DOMAIN_PAIRS, 1, &potential->neighbors},
         {"vectors", DOMAIN_PAIRS, 2, potential->vector},
+        {"reverse", DOMAIN_PAIRS, 1, &potential->reverse},
+        {"first", DOMAIN_TRIPLETS, 1, &potential->first},
+        {"second", DOMAIN_TRIPLETS, 1, &potential->second},
     };
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (!bytes_equal(port->name, known[i].name)) continue;
@@ -80,10 +82,8 @@ static Tensor bind_input(const Lowering *lowering, const Imported *imported, con
             entries[j] = map_entry(lowering->graph, known[i].values[j], 0);
         return (Tensor){shape, real ? TENSOR_REAL : TENSOR_INTEGER, entries};
     }
-    if (bytes_equal(port->name, "first") || bytes_equal(port->name, "second") ||
-        bytes_equal(port->name, "reverse"))
-        REFUSE(lowering, "models that take triplets or reverse pairs are not supported");
-    REFUSE(lowering, "a potential's inputs are numbers, centers, neighbors and vectors");
+    REFUSE(lowering,
+           "a potential's inputs are numbers, centers, neighbors, vectors, reverse, first and second");
 }
 
 static bool is_initializer(const OnnxModel *model, Bytes name) {
@@ -104,12 +104,13 @@ Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size) {
     Arena *arena = arena_create(trap);
     Bytes file = {bytes, size};
     OnnxModel model = wire_read_model(arena, file);
-    Imported imported = {.cutoff = read_cutoff(arena, &model)};
+    Imported imported = {.cutoff = read_length(arena, &model, "cutoff", LARGEST_CUTOFF)};
     read_elements(arena, &model, &imported);
     Bytes output = find_output(trap, &model);
 
     imported.potential = ir_potential(trap, imported.element_count);
-    Lowering lowering = {&imported.potential, imported.potential.graph, arena_create(trap)};
+    Lowering lowering = {
+        .potential = &imported.potential, .graph = imported.potential.graph, .arena = arena_create(trap)};
     Tensor *inputs = NEW(arena, Tensor, model.inputs.count);
     for (size_t i = 0; i < model.inputs.count; i++) {
         const OnnxPort *port = &model.inputs.items[i];
@@ -127,6 +128,9 @@ Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size) {
     imported.energies =
         ir_add(lowering.graph, map_lift(&lowering, value, DOMAIN_ATOMS), ir_number(lowering.graph, 0));
     trap_place(trap, "%s", "");
+    const uint32_t *uses = ir_count_uses(lowering.graph, arena, &imported.energies, 1);
+    if (uses[imported.potential.first.id] || uses[imported.potential.second.id])
+        imported.triplet_cutoff = read_length(arena, &model, "triplet_cutoff", imported.cutoff);
     arena_clear(lowering.arena);
     arena_clear(arena);
     return imported;

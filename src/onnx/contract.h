@@ -6,8 +6,8 @@
 
 typedef struct {
     Potential potential;
-    Value energies; /* A scalar on atoms, or a constant. */
-    double cutoff;
+    Value energies;                 /* A scalar on atoms, or a constant. */
+    double cutoff, triplet_cutoff;  /* The second is 0 if no triplets are read. */
     int32_t elements[LAST_ELEMENT]; /* Ascending: the rows of DOMAIN_ELEMENTS. */
     uint32_t element_count;
 } Imported;

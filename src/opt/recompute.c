@@ -45,6 +45,13 @@ static Version *version_for(const Recomputer *recomputer, Value value, uint32_t 
     return &copies->versions.items[copies->versions.count - 1];
 }
 
+/* What is gathered from other tiles is stored for the whole system in any case. */
+static Version *argument_for(const Recomputer *recomputer, const Node *node, uint32_t i, uint32_t phase) {
+    bool crosses = node->op == OP_GATHER && ir_is_general(recomputer->graph, node);
+    return version_for(recomputer, node->args[i],
+                       crosses ? ir_node(recomputer->graph, node->args[i])->phase : phase);
+}
+
 /* A `keep` of its inputs holds a `linear` back until the phase. */
 static Value build(const Recomputer *recomputer, Value value, uint32_t phase) {
     Graph *graph = recomputer->graph;
@@ -52,7 +59,7 @@ static Value build(const Recomputer *recomputer, Value value, uint32_t phase) {
     Value *args = NEW(recomputer->arena, Value, node->arity);
     bool held = node->op == OP_LINEAR && graph->domains[node->domain].parent.id;
     for (uint32_t i = 0; i < node->arity; i++) {
-        args[i] = version_for(recomputer, node->args[i], phase)->value;
+        args[i] = argument_for(recomputer, node, i, phase)->value;
         const Node *arg = ir_node(graph, args[i]);
         if (held && arg->phase < phase && (arg->width > 1 || i == node->arity - 1))
             args[i] = ir_keep(graph, args[i], phase);
@@ -72,7 +79,7 @@ void opt_recompute(const Potential *potential, Value *results, size_t count) {
         const Node *node = graph->nodes.items[id];
         for (size_t v = 0; v < recomputer.of[id].versions.count; v++)
             for (uint32_t i = 0; i < node->arity; i++)
-                version_for(&recomputer, node->args[i], recomputer.of[id].versions.items[v].phase);
+                argument_for(&recomputer, node, i, recomputer.of[id].versions.items[v].phase);
     }
     for (uint32_t id = 1; id < nodes; id++)
         for (size_t v = 0; v < recomputer.of[id].versions.count; v++) {

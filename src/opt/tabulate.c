@@ -76,6 +76,9 @@ static Radial classify(const Tabulator *tabulator, Value value) {
         return (Radial){.definition =
                             ir_scale(graph, sample, sqrt(tabulator->radial[node->args[0].id].squares))};
 
+    if (node->op == OP_GATHER && node->args[1].id == tabulator->potential->reverse.id)
+        return tabulator->radial[node->args[0].id];
+
     Radial radial = {.costly = node->width > 1 && node->op != OP_SPLAT, .switched = is_switch(node->op)};
     Value *definitions = NEW(tabulator->arena, Value, node->arity);
     for (uint32_t i = 0; i < node->arity; i++) {

@@ -10,11 +10,21 @@ enum {
     GPU_SYSTEM_TOTALS = 11 /* The virial, the energy and the number of pairs. */
 };
 
-/* A plan's code is a count, that many sizes, and the modules' binaries, all in multiples of 8 bytes. */
-enum { MODULE_SEARCH, MODULE_STEP, MODULE_MOTION, MODULE_FIRST_LOOPS };
+/* A plan's code is a count, that many sizes, and the modules' binaries, all in multiples of 8 bytes. Those
+ * before MODULE_PLAN are empty unless the plan is a potential. */
+enum { MODULE_SEARCH, MODULE_STEP, MODULE_MOTION, MODULE_PLAN, MODULE_FIRST_LOOPS };
 
-/* What a step tells the host. */
-enum { REPORT_UNKNOWN_ATOM, REPORT_NOT_FINITE_ATOM, REPORT_TILE_PAIRS, REPORT_EXACT_PAIRS, REPORT_WORDS };
+/* What a step tells the host: first the lowest atom with each fault, or INT32_MAX; then the room it needs. */
+enum {
+    REPORT_UNKNOWN_ATOM,
+    REPORT_NOT_FINITE_ATOM,
+    REPORT_CROWDED_ATOM,
+    REPORT_TILE_PAIRS,
+    REPORT_EXACT_PAIRS,
+    REPORT_TRIPLETS,
+    REPORT_TILE_TRIPLETS,
+    REPORT_WORDS
+};
 
 /* A kernel needs `threads` for each row of its domain, rounded up to groups, `copies` times over.
  *

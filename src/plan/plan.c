@@ -1,10 +1,16 @@
 /* The layout of a plan's block of bytes. */
 #include "plan/plan.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 static size_t aligned(size_t size) { return (size + PLAN_ALIGNMENT - 1) / PLAN_ALIGNMENT * PLAN_ALIGNMENT; }
+
+void plan_clear(const Plan *plan, void *reals, size_t count, bool maximum) {
+    if (!maximum) memset(reals, 0, count * plan_real_size(plan));
+    for (size_t i = 0; maximum && i < count; i++) plan_put(plan, reals, i, -INFINITY);
+}
 
 size_t plan_size(const Plan *plan) {
     size_t size = aligned(sizeof *plan);

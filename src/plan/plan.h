@@ -1,7 +1,10 @@
 /* A plan: all that the runtime needs to evaluate a model, in one block of bytes.
  *
  * A program runs phase by phase. In a phase, each tile of atoms, with their pairs, goes through the phase's
- * steps on its own. Row counts appear nowhere in a plan. */
+ * steps on its own. Row counts appear nowhere in a plan.
+ *
+ * What depends on a tangent is *directed*. A phase's directed steps follow its other steps, and run once for
+ * each direction. */
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
@@ -17,7 +20,8 @@ enum {
     ROW_SETS = ROWS_SLOTS + ARRAY_COUNT
 };
 
-typedef enum { SCOPE_TILE, SCOPE_SYSTEM, SCOPE_COUNT } Scope;
+/* A scope is a set of these bits. With neither, a buffer has the rows of one tile. */
+enum { SCOPE_TILE = 0, SCOPE_SYSTEM = 1, SCOPE_DIRECTED = 2, SCOPE_COUNT = 4 };
 
 /* Buffers are numbered from ARRAY_COUNT; lower numbers are the arrays. All buffers of one scope and row set
  * share a region, in which this one starts at offset * rows. */
@@ -27,17 +31,35 @@ typedef struct {
 } PlanBuffer;
 
 typedef enum {
-    STEP_KERNEL, /* Runs kernel `subject`. */
-    STEP_CLEAR,  /* Readies the tile's rows of `buffer` for a reduction. */
-    STEP_EXACT,  /* Computes the functions of table `subject` into `buffer`, for the tile's exact pairs. */
-    STEP_MERGE,  /* Reduces the slots in `buffer` into the rows of `target`, tile after tile. */
-    STEP_BARRIER /* Ends a phase. */
+    STEP_KERNEL,  /* Runs kernel `subject`. */
+    STEP_CLEAR,   /* Readies the tile's rows of `buffer` for a reduction. */
+    STEP_EXACT,   /* Computes the functions of table `subject` into `buffer`, for the tile's exact pairs. */
+    STEP_MERGE,   /* Reduces the slots in `buffer` through the index `subject` into `target`, tile after tile.
+                   */
+    STEP_BARRIER, /* Ends a phase. */
+    /* These follow a barrier, and do nothing without ghosts. */
+    STEP_COLLECT, /* Has the host reduce the ghosts' rows of `buffer` into their owners'. */
+    STEP_SHARE    /* Has the host copy the owners' rows of `buffer` to their ghosts. */
 } StepKind;
 
 typedef struct {
     uint32_t kind, subject, buffer, target;
     uint32_t maximum; /* The reduction is a maximum rather than a sum. */
+    uint32_t directed;
 } PlanStep;
+
+typedef enum { USE_NONE, USE_READ, USE_WRITE, USE_KEY, USE_SORTED, USE_LOCAL, USE_GENERAL } ArrayUse;
+
+/* How the model's program uses one of the arrays. */
+typedef struct {
+    uint32_t use, domain;
+    uint32_t target; /* Of an index. */
+    uint32_t stride, directed;
+} PlanArray;
+
+static inline bool plan_is_real(const PlanArray *array) {
+    return array->use == USE_READ || array->use == USE_WRITE;
+}
 
 /* Program 0 is the model; program 1 + t gives the exact values of table t. */
 typedef struct {
@@ -75,8 +97,12 @@ enum { PLAN_ALIGNMENT = 64 };
 
 /* The head of the block. The sections follow it. */
 typedef struct {
-    double cutoff;
+    double cutoff;         /* 0 for a plan that is no potential. */
+    double triplet_cutoff; /* 0 without triplets. */
     uint32_t precision, element_count, kernel_count, product_count;
+    uint32_t depth, is_global; /* As in gradyn_model_info. */
+    uint32_t hessians, halo;   /* As in gradyn_options. */
+    PlanArray arrays[ARRAY_COUNT];
     int32_t elements[LAST_ELEMENT];
     int32_t species[LAST_ELEMENT + 2];     /* By atomic number. -1 for an element that the model lacks. */
     double element_energies[LAST_ELEMENT]; /* By species. Added to the model's energies in float64. */
@@ -104,9 +130,27 @@ static inline const PlanBuffer *plan_buffer(const Plan *plan, const PlanProgram 
            ARRAY_COUNT;
 }
 
+static inline bool plan_is_exchange(const PlanStep *step) {
+    return step->kind == STEP_COLLECT || step->kind == STEP_SHARE;
+}
+
 static inline size_t plan_real_size(const Plan *plan) {
     return plan->precision == GRADYN_FLOAT64 ? sizeof(double) : sizeof(float);
 }
+
+static inline double plan_get(const Plan *plan, const void *reals, size_t at) {
+    return plan->precision == GRADYN_FLOAT64 ? ((const double *)reals)[at] : ((const float *)reals)[at];
+}
+
+static inline void plan_put(const Plan *plan, void *reals, size_t at, double number) {
+    if (plan->precision == GRADYN_FLOAT64)
+        ((double *)reals)[at] = number;
+    else
+        ((float *)reals)[at] = (float)number;
+}
+
+/* Sets reals to where a reduction starts: zero, or minus infinity. */
+void plan_clear(const Plan *plan, void *reals, size_t count, bool maximum);
 
 /* Joins a head, whose section sizes are set, and the sections. The caller frees the block. NULL if memory
  * ran out. */

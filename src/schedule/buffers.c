@@ -6,15 +6,37 @@ typedef struct {
     uint32_t first, last;
 } Lifetime;
 
+typedef LIST(PlanStep) Steps;
+
 typedef struct {
     Schedule *schedule;
     uint32_t *last_read;      /* By node: a kernel. */
     LIST(Lifetime) lifetimes; /* By buffer. */
-    LIST(PlanStep) merges;    /* Of this phase. They come last, as they wait for earlier tiles. */
+    bool *shared;             /* By node: it is read on neighbours, which may be ghosts. */
+    /* Steps that wait: for the kernel; for the end of the section, since they wait for earlier tiles; and for
+     * the barrier. */
+    Steps local_merges, merges, exchanges;
 } Allocator;
 
+static uint32_t end_of_phase(const Schedule *schedule, uint32_t number) {
+    const Kernel *kernels = schedule->kernels.items;
+    while (number + 1 < schedule->kernels.count && kernels[number + 1].phase == kernels[number].phase)
+        number++;
+    return number;
+}
+
+/* A section is the kernels of a phase that are directed, or those that are not. */
+static bool ends_section(const Schedule *schedule, uint32_t number) {
+    const Kernel *kernel = &schedule->kernels.items[number];
+    return end_of_phase(schedule, number) == number || kernel[1].directed != kernel->directed;
+}
+
+/* What all directions share must outlast them. */
 static void note_read(const Allocator *allocator, Value value, uint32_t number) {
-    allocator->last_read[schedule_holder(allocator->schedule, value).id] = number;
+    const Schedule *schedule = allocator->schedule;
+    bool lasts = schedule->kernels.items[number].directed && !ir_node(schedule->graph, value)->directed;
+    allocator->last_read[schedule_holder(schedule, value).id] =
+        lasts ? end_of_phase(schedule, number) : number;
 }
 
 static void note_reads(const Allocator *allocator, uint32_t number) {
@@ -30,10 +52,13 @@ static void note_reads(const Allocator *allocator, uint32_t number) {
     for (size_t i = 0; i < kernel->body.count; i++) {
         Value value = kernel->body.items[i];
         const Node *node = ir_node(schedule->graph, value);
-        if (schedule_loads(schedule, number, value))
+        if (schedule_loads(schedule, number, value)) {
             note_read(allocator, value, number);
-        else if (node->op == OP_GATHER)
+        } else if (node->op == OP_GATHER) {
             note_read(allocator, node->args[0], number);
+            allocator->shared[schedule_holder(schedule, node->args[0]).id] |=
+                ir_input_of(schedule->graph, node->args[1])->array == ARRAY_NEIGHBORS;
+        }
     }
 }
 
@@ -44,22 +69,15 @@ static uint32_t add_buffer(Allocator *allocator, PlanBuffer buffer, Lifetime lif
     const Kernel *first = &schedule->kernels.items[lifetime.first],
                  *last = &schedule->kernels.items[lifetime.last];
     PUSH(schedule->arena, allocator->lifetimes,
-         buffer.scope == SCOPE_TILE ? (Lifetime){first->wave, last->wave}
-                                    : (Lifetime){first->phase, last->phase});
+         buffer.scope & SCOPE_SYSTEM ? (Lifetime){first->phase, last->phase}
+                                     : (Lifetime){first->wave, last->wave});
     return (uint32_t)(ARRAY_COUNT + schedule->buffers.count - 1);
-}
-
-static uint32_t end_of_phase(const Schedule *schedule, uint32_t number) {
-    const Kernel *kernels = schedule->kernels.items;
-    while (number + 1 < schedule->kernels.count && kernels[number + 1].phase == kernels[number].phase)
-        number++;
-    return number;
 }
 
 /* Roots that agree in all of this share a buffer. */
 typedef struct {
     uint32_t op; /* A reduction, or OP_KEEP for a plain store. */
-    uint32_t domain, index, scope, last_phase;
+    uint32_t domain, index, scope, last_phase, shared;
 } Class;
 
 /* Lane reductions are stored a vector at a time, so they stay together. So do a product's siblings. */
@@ -74,14 +92,19 @@ static Class classify(const Allocator *allocator, const Kernel *kernel, size_t r
     const Schedule *schedule = allocator->schedule;
     const Node *node = ir_node(schedule->graph, kernel->roots.items[root].value);
     bool segment = ir_kind(node) == KIND_SEGMENT;
-    Class class = {segment || ir_kind(node) == KIND_LANES ? node->op : OP_KEEP, node->domain,
-                   segment ? node->args[1].id : 0, SCOPE_TILE, kernel->phase};
+    Class class = {segment || ir_kind(node) == KIND_LANES ? node->op : OP_KEEP,
+                   node->domain,
+                   segment ? node->args[1].id : 0,
+                   kernel->directed ? SCOPE_DIRECTED : SCOPE_TILE,
+                   kernel->phase,
+                   false};
     for (size_t other = 0; other < kernel->roots.count; other++) {
         if (!are_bound(schedule, kernel, root, other)) continue;
         uint32_t phase =
             schedule->kernels.items[allocator->last_read[kernel->roots.items[other].value.id]].phase;
         if (phase > class.last_phase) class.last_phase = phase;
-        if (phase > kernel->phase) class.scope = SCOPE_SYSTEM;
+        if (phase > kernel->phase) class.scope |= SCOPE_SYSTEM;
+        class.shared |= allocator->shared[kernel->roots.items[other].value.id];
     }
     return class;
 }
@@ -104,6 +127,34 @@ static uint32_t lay_out(const Schedule *schedule, const Kernel *kernel, Class cl
     return target->gpu || column * target->real_size % 1024 ? column : column + target->lanes;
 }
 
+/* Adds the steps around a segment reduce into `buffer`. Returns its buffer of slots, or 0.
+ *
+ * On the CPU, the rows of a tile that name one target share a slot, a local index needs none, and only a wide
+ * loop keeps the sums of a sorted index in registers. On a GPU no reduction works in memory. */
+static uint32_t place_reduction(Allocator *allocator, uint32_t number, Class class, uint32_t buffer) {
+    Schedule *schedule = allocator->schedule;
+    const Kernel *kernel = &schedule->kernels.items[number];
+    const Input *index = ir_input_of(schedule->graph, (Value){class.index});
+    bool gpu = schedule->target.gpu, general = index->role == ROLE_GENERAL;
+    PlanStep step = {STEP_MERGE, index->array, .target = buffer, .maximum = class.op == OP_SEGMENT_MAX,
+                     .directed = kernel->directed};
+    if (general || (gpu && index->role == ROLE_LOCAL)) {
+        PlanBuffer slots = {class.scope & SCOPE_DIRECTED, gpu ? index->domain : ROWS_SLOTS + index->array,
+                            schedule->buffers.items[buffer - ARRAY_COUNT].stride, 0};
+        step.buffer = add_buffer(allocator, slots,
+                                 (Lifetime){number, general ? end_of_phase(schedule, number) : number});
+        Steps *waiting = general ? &allocator->merges : &allocator->local_merges;
+        PUSH(schedule->arena, *waiting, step);
+    }
+    if (!gpu && (index->role != ROLE_SORTED || kernel->width == 1))
+        PUSH(schedule->arena, schedule->steps,
+             (PlanStep){STEP_CLEAR, 0, general ? step.buffer : buffer, 0, step.maximum, step.directed});
+    if (index->array == ARRAY_NEIGHBORS)
+        PUSH(schedule->arena, allocator->exchanges,
+             (PlanStep){STEP_COLLECT, 0, buffer, 0, step.maximum, step.directed});
+    return step.buffer;
+}
+
 static void place_class(Allocator *allocator, uint32_t number, Class class, const uint32_t *members,
                         size_t count) {
     Schedule *schedule = allocator->schedule;
@@ -114,21 +165,10 @@ static void place_class(Allocator *allocator, uint32_t number, Class class, cons
             last = allocator->last_read[kernel->roots.items[members[i]].value.id];
     uint32_t buffer =
         add_buffer(allocator, (PlanBuffer){class.scope, class.domain, stride, 0}, (Lifetime){number, last});
-    uint32_t slots = 0, maximum = class.op == OP_SEGMENT_MAX;
-    const Input *index = class.index ? ir_input_of(schedule->graph, (Value){class.index}) : NULL;
-    if (index && index->role == ROLE_GENERAL) {
-        slots = add_buffer(allocator,
-                           (PlanBuffer){SCOPE_TILE,
-                                        schedule->target.gpu ? index->domain : ROWS_SLOTS + index->array,
-                                        stride, 0},
-                           (Lifetime){number, end_of_phase(schedule, number)});
-        PUSH(schedule->arena, allocator->merges,
-             (PlanStep){STEP_MERGE, index->array, slots, buffer, maximum});
-    }
-    /* On the CPU, rows that name one target share a slot, and only a wide loop keeps the sums of a sorted
-     * index in registers. On a GPU no reduction works in memory. */
-    if (!schedule->target.gpu && (slots || (index && kernel->width == 1)))
-        PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_CLEAR, 0, slots ? slots : buffer, 0, maximum});
+    uint32_t slots = class.index ? place_reduction(allocator, number, class, buffer) : 0;
+    if (class.shared)
+        PUSH(schedule->arena, allocator->exchanges,
+             (PlanStep){STEP_SHARE, .buffer = buffer, .directed = kernel->directed});
     for (size_t i = 0; i < count; i++) {
         Storage *storage = &schedule->storage[kernel->roots.items[members[i]].value.id];
         storage->place = (Place){buffer, stride, storage->place.column, 1};
@@ -153,9 +193,9 @@ static void place_roots(Allocator *allocator, uint32_t number) {
                     groups.members + groups.starts[group], groups.starts[group + 1] - groups.starts[group]);
 }
 
-static void place_exact_rows(Allocator *allocator, uint32_t number) {
+/* Computes, before kernel `number`, the exact rows that `kernel` reads. */
+static void place_exact_rows(Allocator *allocator, uint32_t number, const Kernel *kernel) {
     Schedule *schedule = allocator->schedule;
-    const Kernel *kernel = &schedule->kernels.items[number];
     for (size_t i = 0; i < kernel->body.count; i++) {
         const Node *node = ir_node(schedule->graph, kernel->body.items[i]);
         if (node->op != OP_SPLINE) continue;
@@ -164,9 +204,9 @@ static void place_exact_rows(Allocator *allocator, uint32_t number) {
         if (*buffer) continue;
         *buffer = add_buffer(
             allocator,
-            (PlanBuffer){SCOPE_TILE, ROWS_EXACT, SPLINE_ORDERS * schedule->tables.items[table].stride, 0},
+            (PlanBuffer){SCOPE_TILE, ROWS_EXACT, schedule->orders * schedule->tables.items[table].stride, 0},
             (Lifetime){number, end_of_phase(schedule, number)});
-        PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_EXACT, table, *buffer, 0, 0});
+        PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_EXACT, table, .buffer = *buffer});
     }
 }
 
@@ -190,19 +230,30 @@ static void assign_offsets(const Allocator *allocator) {
     }
 }
 
+static void release(Schedule *schedule, Steps *waiting) {
+    for (size_t i = 0; i < waiting->count; i++) PUSH(schedule->arena, schedule->steps, waiting->items[i]);
+    waiting->count = 0;
+}
+
 void schedule_buffers(Schedule *schedule) {
     Allocator allocator = {.schedule = schedule,
-                           .last_read = NEW(schedule->arena, uint32_t, schedule->graph->nodes.count)};
+                           .last_read = NEW(schedule->arena, uint32_t, schedule->graph->nodes.count),
+                           .shared = NEW(schedule->arena, bool, schedule->graph->nodes.count)};
+    const Kernel *kernels = schedule->kernels.items;
     for (uint32_t number = 0; number < schedule->kernels.count; number++) note_reads(&allocator, number);
     for (uint32_t number = 0; number < schedule->kernels.count; number++) {
-        place_exact_rows(&allocator, number);
+        bool directed = kernels[number].directed;
+        /* All directions share the exact rows, so those come before the first directed kernel. */
+        for (uint32_t reader = number; reader <= (directed ? end_of_phase(schedule, number) : number);
+             reader++)
+            place_exact_rows(&allocator, number, &kernels[reader]);
         place_roots(&allocator, number);
-        PUSH(schedule->arena, schedule->steps, (PlanStep){.kind = STEP_KERNEL, .subject = number});
+        PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_KERNEL, number, .directed = directed});
+        release(schedule, &allocator.local_merges);
+        if (ends_section(schedule, number)) release(schedule, &allocator.merges);
         if (end_of_phase(schedule, number) != number) continue;
-        for (size_t i = 0; i < allocator.merges.count; i++)
-            PUSH(schedule->arena, schedule->steps, allocator.merges.items[i]);
-        allocator.merges.count = 0;
         PUSH(schedule->arena, schedule->steps, (PlanStep){.kind = STEP_BARRIER});
+        release(schedule, &allocator.exchanges);
     }
     assign_offsets(&allocator);
 }

@@ -15,7 +15,7 @@ typedef struct {
     Root root;
     uint32_t domain, width; /* Of its loop. */
     Priority priority;
-    bool done;
+    bool directed, done;
 } Task;
 
 typedef struct {
@@ -25,6 +25,7 @@ typedef struct {
     bool *ready;     /* By node: a kernel of this phase could compute it now. */
     uint32_t *marks; /* By node: the last walk that met it. */
     uint32_t phase, walks;
+    bool directed; /* The phase has come to its directed tasks. */
 } Scheduler;
 
 static bool reduces(const Node *node) { return ir_kind(node) == KIND_LANES || ir_kind(node) == KIND_SEGMENT; }
@@ -56,7 +57,7 @@ static void choose_holder(Schedule *schedule, Value value, const uint32_t *uses)
     schedule->storage[value.id].factor = 1;
     if (node->op != OP_COMBINE || node->arity != 1 || uses[node->args[0].id] != 1) return;
     const Node *arg = ir_node(schedule->graph, node->args[0]);
-    bool summed = arg->op == OP_SEGMENT_SUM && arg->width > 1 && !ir_is_general(schedule->graph, arg);
+    bool summed = arg->op == OP_SEGMENT_SUM && arg->width > 1 && ir_is_sorted(schedule->graph, arg);
     if (arg->op != OP_LINEAR && !summed) return;
     schedule->storage[value.id].holder = node->args[0];
     schedule->storage[node->args[0].id].factor = node->coefficients[0];
@@ -68,7 +69,9 @@ static void add_task(Scheduler *scheduler, Root root, uint32_t domain, uint32_t 
                         : width == 1                                                ? SCALAR_LOOPS
                         : graph->domains[domain].parent.id                          ? WIDE_CHILD_LOOPS
                                                                                     : WIDE_LOOPS;
-    PUSH(scheduler->schedule->arena, scheduler->tasks, (Task){root, domain, width, priority, false});
+    bool directed = root.output ? root.output->directed : ir_node(graph, root.value)->directed;
+    PUSH(scheduler->schedule->arena, scheduler->tasks,
+         (Task){root, domain, width, priority, directed, false});
 }
 
 /* Whether a loop of this width could use the value now. It may be stored by that same loop. */
@@ -94,7 +97,7 @@ static void find_ready(const Scheduler *scheduler) {
 }
 
 static bool is_due(const Scheduler *scheduler, const Task *task, Priority priority) {
-    if (task->done || task->priority != priority) return false;
+    if (task->done || task->priority != priority || task->directed != scheduler->directed) return false;
     return task->root.output ? is_usable(scheduler, task->root.value, task->width)
                              : scheduler->ready[task->root.value.id];
 }
@@ -128,6 +131,7 @@ static void add_kernel(Scheduler *scheduler, Kernel draft) {
     uint32_t number = (uint32_t)schedule->kernels.count;
     PUSH(schedule->arena, schedule->kernels, draft);
     Kernel *kernel = &schedule->kernels.items[number];
+    kernel->directed = scheduler->directed;
     kernel->wave = draft.wave ? draft.wave : number + 1;
     scheduler->walks++;
     for (size_t i = 0; i < kernel->roots.count; i++) {
@@ -257,8 +261,9 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count) {
         PUSH(arena, scheduler.live, (Value){id});
         choose_stored(schedule, (Value){id});
         choose_holder(schedule, (Value){id}, uses);
-        if (graph->nodes.items[id]->phase >= schedule->phases)
-            schedule->phases = graph->nodes.items[id]->phase + 1;
+        const Node *node = graph->nodes.items[id];
+        if (node->phase >= schedule->phases) schedule->phases = node->phase + 1;
+        if (node->op == OP_SPLINE && node->order >= schedule->orders) schedule->orders = node->order + 1;
     }
     for (uint32_t id = 1; id < nodes; id++) {
         const Node *node = graph->nodes.items[id];
@@ -272,15 +277,21 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count) {
     Task **due = NEW(arena, Task *, scheduler.tasks.count);
     size_t left = scheduler.tasks.count;
     for (; scheduler.phase < schedule->phases; scheduler.phase++)
-        for (size_t taken; (taken = schedule_round(&scheduler, due));) left -= taken;
+        for (int directed = 0; directed < 2; directed++) {
+            scheduler.directed = directed;
+            for (size_t taken; (taken = schedule_round(&scheduler, due));) left -= taken;
+        }
     if (left) trap_raise(graph->trap, GRADYN_INTERNAL_ERROR, "%zu values could not be scheduled", left);
 }
 
 Schedule *schedule_program(Arena *arena, const Graph *graph, Target target, const Output *outputs,
                            size_t count) {
     Schedule *schedule = NEW(arena, Schedule, 1);
-    *schedule = (Schedule){
-        .graph = graph, .arena = arena, .target = target, .storage = NEW(arena, Storage, graph->nodes.count)};
+    *schedule = (Schedule){.graph = graph,
+                           .arena = arena,
+                           .target = target,
+                           .orders = SPLINE_ORDERS,
+                           .storage = NEW(arena, Storage, graph->nodes.count)};
     schedule_kernels(schedule, outputs, count);
     schedule_tables(schedule);
     schedule_buffers(schedule);

@@ -35,7 +35,7 @@ static Form first_form(const Sorter *sorter, uint32_t number, Value value) {
 static bool takes_terms(const Sorter *sorter, const Node *node) {
     if (node->op == OP_LANE_SUM) return sorter->kernel->width % sorter->schedule->target.lanes == 0;
     return node->op == OP_SEGMENT_SUM && sorter->kernel->width > 1 &&
-           !ir_is_general(sorter->schedule->graph, node);
+           ir_is_sorted(sorter->schedule->graph, node);
 }
 
 static void choose_forms(Sorter *sorter, uint32_t number) {

@@ -37,14 +37,14 @@ typedef struct {
     const Output *output;
 } Root;
 
-typedef enum { REDUCE_NOTHING, REDUCE_LANES, REDUCE_SORTED, REDUCE_GENERAL } Reduction;
+typedef enum { REDUCE_NOTHING, REDUCE_LANES, REDUCE_SORTED, REDUCE_SCATTERED } Reduction;
 
 static inline Reduction root_reduction(const Graph *graph, Root root) {
     const Node *node = ir_node(graph, root.value);
     if (root.output || (ir_kind(node) != KIND_LANES && ir_kind(node) != KIND_SEGMENT)) return REDUCE_NOTHING;
-    return ir_kind(node) == KIND_LANES  ? REDUCE_LANES
-           : ir_is_general(graph, node) ? REDUCE_GENERAL
-                                        : REDUCE_SORTED;
+    return ir_kind(node) == KIND_LANES ? REDUCE_LANES
+           : ir_is_sorted(graph, node) ? REDUCE_SORTED
+                                       : REDUCE_SCATTERED;
 }
 
 static inline bool root_is_maximum(const Graph *graph, Root root) {
@@ -56,6 +56,7 @@ static inline bool root_is_maximum(const Graph *graph, Root root) {
 typedef struct {
     uint32_t phase, domain, width;
     uint32_t wave; /* Kernels of one wave run together, so they share no memory. Waves ascend. */
+    bool directed; /* Such kernels come last in their phase. */
     LIST(Root) roots;
     /* For a product, whose roots are [member][sibling]. Siblings have the same inputs and lie side by side;
      * members have the same matrices. 0 for a loop. */
@@ -71,7 +72,7 @@ typedef struct {
     Value holder;
     double factor;
     Place place;
-    Place slots; /* For a reduction through a general index: where a tile gathers its share. */
+    Place slots; /* For a reduction that is finished by a merge: where a tile gathers its share. */
 } Storage;
 
 /* A tabulated function's place in its table. */
@@ -90,6 +91,7 @@ typedef struct {
     Arena *arena;
     Target target;
     uint32_t phases;
+    uint32_t orders; /* Of a function that an exact pair has rows for, from the value on. */
     LIST(Kernel) kernels;
     Storage *storage; /* By node. */
     LIST(Function) functions;

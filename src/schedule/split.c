@@ -31,7 +31,7 @@ uint32_t *schedule_split(const Schedule *schedule, const Kernel *kernel, uint32_
     size_t count = kernel->roots.count;
     uint32_t *part_of = NEW(schedule->arena, uint32_t, count), budget = schedule->target.registers * 5 / 8;
     *parts = 1;
-    size_t kinds[REDUCE_GENERAL + 1] = {0};
+    size_t kinds[REDUCE_SCATTERED + 1] = {0};
     for (size_t i = 0; i < count; i++) kinds[root_reduction(graph, kernel->roots.items[i])]++;
     /* A GPU's threads are arranged either for sums over lanes or for sums into the parent. */
     if (schedule->target.gpu && kinds[REDUCE_LANES] && kinds[REDUCE_SORTED]) {

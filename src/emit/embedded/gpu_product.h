@@ -22,9 +22,10 @@ typedef struct {
 } Share;
 
 /* The products' groups follow one another. A group beyond them all gets no items. */
-FUNCTION void find_share(Share *share, GLOBAL const long *frame, GLOBAL const Product *product, long count) {
+FUNCTION void find_share(Share *share, GLOBAL const long *frame, long group, GLOBAL const Product *product,
+                         long count) {
     share->frame = frame;
-    for (long group = GROUP;; count--) {
+    for (;; count--) {
         const long each = product->key_depth ? TEAMS : PRODUCT_ITEMS;
         share->product = product;
         share->items = (END(product->domain) - BEGIN(product->domain)) * product->members;
@@ -90,9 +91,10 @@ KERNEL multiply(PARAMETERS) {
     SHARED real right[TEAM * TEAM] __attribute__((aligned(16)));
     SHARED long starts[PRODUCT_ITEMS];
     Share own, *const share = &own;
-    find_share(share, frames + first_word, (GLOBAL const Product *)(descriptions + first_description),
-               detail);
-    const int sub = THREAD % TEAM, team = THREAD / TEAM, item = THREAD / (TEAM / SPAN),
+    OPEN_FRAME;
+    (void)item;
+    find_share(share, frame, group, (GLOBAL const Product *)(descriptions + first_description), detail);
+    const int sub = THREAD % TEAM, team = THREAD / TEAM, own_item = THREAD / (TEAM / SPAN),
               column = THREAD % (TEAM / SPAN) * SPAN;
     const int inputs = share->first < share->items && !share->product->key_depth ? share->product->inputs : 0;
     GLOBAL const real *weights = weights_of(constants, share, 0);
@@ -116,8 +118,8 @@ KERNEL multiply(PARAMETERS) {
 #pragma unroll
                 for (int i = 0; i < 4 * SPAN * SPAN; i++) {
                     const int step = k + i / (SPAN * SPAN), a = i / SPAN % SPAN, b = i % SPAN;
-                    sums[a][b] +=
-                        left[(item + a * ITEM_STEP) * LEFT_STRIDE + step] * right[step * TEAM + column + b];
+                    sums[a][b] += left[(own_item + a * ITEM_STEP) * LEFT_STRIDE + step] *
+                                  right[step * TEAM + column + b];
                 }
             }
             BARRIER();
@@ -125,8 +127,9 @@ KERNEL multiply(PARAMETERS) {
     }
 #pragma unroll
     for (int a = 0; a < SPAN; a++)
-        if (inputs && share->first + item + a * ITEM_STEP < share->items)
-            write_columns(heap, constants, share, share->first + item + a * ITEM_STEP, column, sums[a], SPAN);
+        if (inputs && share->first + own_item + a * ITEM_STEP < share->items)
+            write_columns(heap, constants, share, share->first + own_item + a * ITEM_STEP, column, sums[a],
+                          SPAN);
 
     if (!share->product->key_depth || share->first + team >= share->items) return;
     long key = row_of(share, share->first + team);

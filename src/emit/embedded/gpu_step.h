@@ -11,13 +11,13 @@ typedef struct {
 
 /* `report` is REPORT_WORDS words for the host, then each tile's count of exact pairs. */
 KERNEL begin_step(GLOBAL int *report, long words) {
-    if (ITEM < words)
-        report[ITEM] = ITEM == REPORT_UNKNOWN_ATOM || ITEM == REPORT_NOT_FINITE_ATOM ? INT_LIMIT : 0;
+    if (ITEM < words) report[ITEM] = ITEM < REPORT_TILE_PAIRS ? INT_LIMIT : 0;
 }
 
 KERNEL find_species(GLOBAL const int *numbers, GLOBAL const int *species_of, GLOBAL int *species,
-                    GLOBAL int *report, long atoms) {
+                    GLOBAL int *report, GLOBAL real *heap, long owned_at, long owned, long atoms) {
     if (ITEM >= atoms) return;
+    heap[owned_at + ITEM] = ITEM < owned;
     const int number = numbers[ITEM], found = number >= 1 && number <= LAST_ELEMENT ? species_of[number] : -1;
     if (found < 0) ATOMIC_MIN(report + REPORT_UNKNOWN_ATOM, (int)ITEM);
     species[ITEM] = found < 0 ? 0 : found;
@@ -37,10 +37,11 @@ FUNCTION int find_interval(GLOBAL const Interval *intervals, int count, double l
 
 /* `interval_count` is -1 for a plan with no splines. Exact pairs are numbered in any order, which no result
  * depends on. */
-KERNEL prepare_pairs(GLOBAL real *heap, GLOBAL int *spline_rows, GLOBAL int *report,
-                     GLOBAL const int *offsets, GLOBAL const int *centers, GLOBAL const double *vectors,
+KERNEL prepare_pairs(GLOBAL real *heap, GLOBAL int *indices, GLOBAL int *report, GLOBAL const int *offsets,
+                     GLOBAL const int *centers, GLOBAL const double *vectors,
                      GLOBAL const Interval *intervals, long interval_count, long atoms, long tile_atoms,
-                     long vectors_at, long weights_at, long samples_at) {
+                     long vectors_at, long weights_at, long samples_at, long rows_at) {
+    GLOBAL int *spline_rows = indices + rows_at;
     const long pair = ITEM;
     if (pair >= offsets[atoms]) return;
     double square = 0;
@@ -75,60 +76,47 @@ KERNEL prepare_pairs(GLOBAL real *heap, GLOBAL int *spline_rows, GLOBAL int *rep
     }
 }
 
-/* A group for each tile. `placements` has three words for each buffer: its start, and a domain and a factor
- * by which the tile's first row moves that. A tile that does not fit is left empty, and reported. */
+/* The first row of a domain that belongs to an atom or a later one. */
+FUNCTION long row_from(long atom, long domain, GLOBAL const int *offsets, GLOBAL const int *triplet_offsets,
+                       long triplet_room) {
+    return domain == DOMAIN_ATOMS                      ? atom
+           : domain == DOMAIN_PAIRS                    ? offsets[atom]
+           : domain == DOMAIN_TRIPLETS && triplet_room ? triplet_offsets[atom]
+                                                       : 0;
+}
+
+/* A group for each tile and direction. `placements` has four words for each buffer, as a Placement. A tile
+ * that does not fit is left empty, and reported. */
 KERNEL write_frames(GLOBAL long *frames, GLOBAL int *report, GLOBAL const int *offsets,
-                    GLOBAL const long *placements, long buffers, long atoms, long systems, long tile_atoms,
-                    long pair_room, long exact_room) {
+                    GLOBAL const int *triplet_offsets, GLOBAL const long *placements, long buffers,
+                    long atoms, long systems, long directions, long tile_atoms, long pair_room,
+                    long triplet_room, long exact_room) {
     GLOBAL long *frame = frames + GROUP * (2 * FRAME_DOMAINS + buffers);
-    const long first = GROUP * tile_atoms, last = first + tile_atoms < atoms ? first + tile_atoms : atoms;
-    const int pairs = offsets[last] - offsets[first], exact = report[REPORT_WORDS + GROUP];
-    const int fits = pairs <= pair_room && exact <= exact_room;
+    const long tile = GROUP / directions, first = tile * tile_atoms,
+               last = first + tile_atoms < atoms ? first + tile_atoms : atoms;
+    const int pairs = offsets[last] - offsets[first], exact = report[REPORT_WORDS + tile];
+    const int triplets = triplet_room ? triplet_offsets[last] - triplet_offsets[first] : 0;
+    const int fits = pairs <= pair_room && triplets <= triplet_room && exact <= exact_room;
     if (THREAD == 0) {
         ATOMIC_MAX(report + REPORT_TILE_PAIRS, pairs);
+        ATOMIC_MAX(report + REPORT_TILE_TRIPLETS, triplets);
         ATOMIC_MAX(report + REPORT_EXACT_PAIRS, exact);
     }
     if (THREAD < FRAME_DOMAINS) {
-        const long rows = THREAD == DOMAIN_ATOMS               ? last - first
-                          : THREAD == DOMAIN_PAIRS             ? pairs
-                          : THREAD == DOMAIN_SAMPLES           ? exact
-                          : THREAD == DOMAIN_SYSTEMS && !GROUP ? systems
-                                                               : 0;
-        const long begin = THREAD == DOMAIN_ATOMS ? first : THREAD == DOMAIN_PAIRS ? offsets[first] : 0;
+        const long begin = row_from(first, THREAD, offsets, triplet_offsets, triplet_room);
         BEGIN(THREAD) = begin;
-        END(THREAD) = fits ? begin + rows : begin;
+        END(THREAD) = !fits                      ? begin
+                      : THREAD == DOMAIN_SAMPLES ? exact
+                      : THREAD == DOMAIN_SYSTEMS && !tile
+                          ? systems
+                          : row_from(last, THREAD, offsets, triplet_offsets, triplet_room);
     }
     for (long i = THREAD; i < buffers; i += GROUP_SIZE) {
-        const long domain = placements[3 * i + 1];
+        GLOBAL const long *place = placements + 4 * i;
         frame[2 * FRAME_DOMAINS + i] =
-            placements[3 * i] + placements[3 * i + 2] * (domain == DOMAIN_ATOMS   ? first
-                                                         : domain == DOMAIN_PAIRS ? offsets[first]
-                                                                                  : 0);
+            place[0] + place[2] * row_from(first, place[1], offsets, triplet_offsets, triplet_room) +
+            place[3] * (GROUP % directions);
     }
-}
-
-/* Reduces a tile's rows of `domain` into the rows that they name. `sources` lists those rows for each target
- * in a fixed order that follows the tiles, so the bits do not depend on the tiling; with `listed` zero, each
- * target's rows are consecutive. A thread takes one column of one target. */
-KERNEL merge(GLOBAL real *heap, GLOBAL const long *frames, GLOBAL const int *starts,
-             GLOBAL const int *sources, long first_word, long listed, long domain, long from, long to,
-             long stride, long targets, long maximum) {
-    OPEN_FRAME;
-    const long target = ITEM / stride, begin = BEGIN(domain), end = END(domain);
-    if (target >= targets) return;
-    const int first = starts[target], last = starts[target + 1];
-    /* The first tile starts every total. For the others, most targets have nothing in the tile. */
-    if (first_word && (first == last || (listed ? sources[last - 1] : last - 1) < begin ||
-                       (listed ? sources[first] : first) >= end))
-        return;
-    GLOBAL const real *column = BUFFER(from) + ITEM % stride;
-    real total = first_word ? BUFFER(to)[ITEM] : maximum ? -inf : 0;
-    for (int i = first; i < last; i++) {
-        const long row = listed ? sources[i] : i;
-        if (row >= begin && row < end)
-            total = maximum ? larger(total, column[row * stride]) : total + column[row * stride];
-    }
-    BUFFER(to)[ITEM] = total;
 }
 
 #define TERMS 9 /* Three of the force, and six of the virial: xx, yy, zz, xy, yz, zx. */
@@ -148,7 +136,7 @@ FUNCTION void add_pair(double *sums, GLOBAL const real *gradients, GLOBAL const 
 KERNEL collect_atoms(GLOBAL const real *heap, GLOBAL const int *offsets, GLOBAL const int *incoming_offsets,
                      GLOBAL const int *incoming, GLOBAL const double *vectors, GLOBAL const int *species,
                      GLOBAL const double *element_energies, GLOBAL double *energies, GLOBAL double *forces,
-                     GLOBAL double *virials, GLOBAL int *report, long atoms, long energies_at,
+                     GLOBAL double *virials, GLOBAL int *report, long atoms, long owned, long energies_at,
                      long gradients_at) {
     SHARED double parts[TEAMS * TERMS * (TEAM + 1)];
     const long atom = ITEM / TEAM;
@@ -165,7 +153,9 @@ KERNEL collect_atoms(GLOBAL const real *heap, GLOBAL const int *offsets, GLOBAL 
     BARRIER();
     if (atom >= atoms || sub > TERMS) return;
     double total = 0;
-    if (sub == TERMS) energies[atom] = total = heap[energies_at + atom] + element_energies[species[atom]];
+    if (sub == TERMS)
+        energies[atom] = total =
+            atom < owned ? heap[energies_at + atom] + element_energies[species[atom]] : 0;
     for (int i = 0; sub < TERMS && i < TEAM; i++) total += own[sub * (TEAM + 1) + i];
     if (total - total != 0) ATOMIC_MIN(report + REPORT_NOT_FINITE_ATOM, (int)atom);
     const int a = sub % 3, b = sub < 6 ? a : (a + 1) % 3;

@@ -1,0 +1,124 @@
+/* From a finished row program to a plan, with its machine code. */
+#include <stdlib.h>
+
+#include "compile/compile.h"
+
+static void dump_code(const Settings *settings, Arena *arena, const Tables *tables, Texts sources) {
+    Text text = {.arena = arena};
+    for (size_t i = 0, kernels = 0; i < tables->schedules.count;
+         kernels += tables->schedules.items[i++].kernels.count) {
+        text_add(&text, "program %zu\n", i);
+        compile_print_schedule(&text, &tables->schedules.items[i], kernels);
+    }
+    compile_dump(settings, "plan.txt", text);
+    for (size_t i = 0; i < sources.count; i++)
+        if (sources.items[i].size)
+            compile_dump(settings, text_format(arena, "kernels-%zu.c", i), sources.items[i]);
+}
+
+typedef struct {
+    Plan head;
+    const void *sections[SECTION_COUNT];
+} Draft;
+
+static void set_section(Draft *draft, Section section, const void *items, size_t count, size_t size) {
+    draft->sections[section] = items;
+    draft->head.sections[section].size = count * size;
+}
+
+static void add_programs(Draft *draft, Arena *arena, const Tables *tables) {
+    LIST(PlanProgram) programs = {0};
+    LIST(PlanBuffer) buffers = {0};
+    LIST(PlanStep) steps = {0};
+    for (size_t number = 0, kernels = 0; number < tables->schedules.count; number++) {
+        const Schedule *schedule = &tables->schedules.items[number];
+        PlanProgram program = {(uint32_t)steps.count,
+                               (uint32_t)schedule->steps.count,
+                               (uint32_t)buffers.count,
+                               (uint32_t)schedule->buffers.count,
+                               {{0}}};
+        memcpy(program.region, schedule->region, sizeof program.region);
+        PUSH(arena, programs, program);
+        for (size_t i = 0; i < schedule->buffers.count; i++) PUSH(arena, buffers, schedule->buffers.items[i]);
+        for (size_t i = 0; i < schedule->steps.count; i++) {
+            PlanStep step = schedule->steps.items[i];
+            if (step.kind == STEP_KERNEL) step.subject += (uint32_t)kernels;
+            PUSH(arena, steps, step);
+        }
+        kernels += schedule->kernels.count;
+    }
+    set_section(draft, SECTION_PROGRAMS, programs.items, programs.count, sizeof(PlanProgram));
+    set_section(draft, SECTION_BUFFERS, buffers.items, buffers.count, sizeof(PlanBuffer));
+    set_section(draft, SECTION_STEPS, steps.items, steps.count, sizeof(PlanStep));
+}
+
+static void report_build(void *context, size_t done, size_t count) {
+    compile_notify(context, GRADYN_PROGRESS, "compiling kernels (%zu of %zu)", done, count);
+}
+
+static Plan *build(const Settings *settings, Arena *arena, Draft *draft, Texts sources) {
+    CcSource *texts = NEW(arena, CcSource, sources.count);
+    for (size_t i = 0; i < sources.count; i++)
+        texts[i] = (CcSource){sources.items[i].bytes, sources.items[i].size};
+    Settings reporter = *settings;
+    report_build(&reporter, 0, sources.count);
+    void *code;
+    size_t size;
+    gradyn_error error;
+    if (settings->device->build(settings->device, settings->arch,
+                                (Sources){texts, sources.count, report_build, &reporter}, &code, &size,
+                                &error))
+        trap_raise(arena_trap(arena), error.status, "%s", error.message);
+    set_section(draft, SECTION_CODE, code, size, 1);
+    Plan *plan = plan_assemble(draft->head, draft->sections);
+    free(code);
+    if (!plan) trap_raise(arena_trap(arena), GRADYN_NO_MEMORY, "out of memory while compiling");
+    return plan;
+}
+
+static void describe_arrays(Plan *head, const Graph *graph, Arena *arena, const Output *outputs,
+                            size_t count) {
+    static const ArrayUse uses_by_role[] = {
+        [ROLE_REAL] = USE_READ,   [ROLE_KEY] = USE_KEY,         [ROLE_SORTED] = USE_SORTED,
+        [ROLE_LOCAL] = USE_LOCAL, [ROLE_REVERSE] = USE_GENERAL, [ROLE_GENERAL] = USE_GENERAL};
+    Value *results = NEW(arena, Value, count);
+    for (size_t i = 0; i < count; i++) {
+        const Output *output = &outputs[i];
+        results[i] = output->value;
+        head->arrays[output->place.buffer] =
+            (PlanArray){USE_WRITE, output->domain, 0, output->place.stride, output->directed};
+    }
+    const uint32_t *uses = ir_count_run_uses(graph, arena, results, count);
+    for (Value value = {1}; value.id < graph->nodes.count; value.id++) {
+        if (!uses[value.id] || ir_node(graph, value)->op != OP_INPUT) continue;
+        const Input *input = ir_input_of(graph, value);
+        head->arrays[input->array] = (PlanArray){uses_by_role[input->role], input->domain, input->target,
+                                                 input->stride, input->directed};
+    }
+}
+
+Plan *compile_assemble(const Settings *settings, const Potential *potential, const Plan *head,
+                       const Output *outputs, size_t count) {
+    Arena *arena = arena_create(potential->graph->trap);
+    Draft draft = {.head = *head};
+    draft.head.precision = settings->target.real_size == sizeof(double) ? GRADYN_FLOAT64 : GRADYN_FLOAT32;
+    describe_arrays(&draft.head, potential->graph, arena, outputs, count);
+    const Schedule *model = schedule_program(arena, potential->graph, settings->target, outputs, count);
+    for (size_t i = 0; i < model->kernels.count; i++)
+        (*(model->kernels.items[i].siblings ? &draft.head.product_count : &draft.head.kernel_count))++;
+
+    Constants constants = constants_create(arena, settings->target);
+    Tables tables = compile_tables(settings, potential, head->cutoff, model, &constants);
+    Programs programs = {
+        arena, &constants, tables.offsets, tables.schedules.items, tables.schedules.count, head->cutoff > 0};
+    Emitted emitted = settings->target.gpu ? emit_gpu(&programs) : emit_cpu(&programs);
+    if (settings->dump) dump_code(settings, arena, &tables, emitted.sources);
+
+    add_programs(&draft, arena, &tables);
+    set_section(&draft, SECTION_TABLES, tables.tables.items, tables.tables.count, sizeof(PlanTable));
+    set_section(&draft, SECTION_INTERVALS, tables.intervals, tables.interval_count, sizeof(PlanInterval));
+    set_section(&draft, SECTION_CONSTANTS, constants.reals, constants.count, settings->target.real_size);
+    set_section(&draft, SECTION_LAUNCHES, emitted.launches.items, emitted.launches.count, sizeof(PlanLaunch));
+    set_section(&draft, SECTION_WORDS, emitted.words.items, emitted.words.count, sizeof(int32_t));
+    return build(settings, arena, &draft, emitted.sources);
+}
