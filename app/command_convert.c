@@ -1,43 +1,51 @@
 /* The convert command: a structure file as gradyn understands it. */
 #include "command.h"
-#include "input.h"
 #include "json.h"
-#include "output.h"
+#include "writer.h"
+
+static void print_flags(Json *json, const char *key, const bool flags[3]) {
+    json_open(json, key, '[');
+    for (int axis = 0; axis < 3; axis++) json_logical(json, NULL, flags[axis]);
+    json_close(json, ']');
+}
+
+static void print_fixed(Json *json, const Frame *frame) {
+    json_open(json, "fixed", '[');
+    for (size_t atom = 0; atom < frame->atoms; atom++) print_flags(json, NULL, frame->fixed + 3 * atom);
+    json_close(json, ']');
+    json_string(json, "fixed_along", frame->fixed_in_lattice ? "abc" : "xyz");
+}
 
 static void print_json(const Frame *frame) {
     Json json = json_begin_line(stdout);
     json_integers(&json, "numbers", frame->numbers, frame->atoms);
     json_matrix(&json, "positions", frame->positions, frame->atoms, 3);
     json_matrix(&json, "cell", (const double *)frame->cell, 3, 3);
-    json_open(&json, "pbc", '[');
-    for (int axis = 0; axis < 3; axis++) json_logical(&json, NULL, frame->periodic[axis]);
-    json_close(&json, ']');
+    print_flags(&json, "pbc", frame->periodic);
+    if (frame->has_velocities) json_matrix(&json, "velocities", frame->velocities, frame->atoms, 3);
+    if (frame->has_masses) json_reals(&json, "masses", frame->masses, frame->atoms);
+    if (frame->has_fixed) print_fixed(&json, frame);
     json_end_line(&json);
 }
 
-/* `format` is NULL if only JSON is wanted. */
-static bool convert_frames(Input *input, const Format *format, Output *output, bool as_json,
-                           Failure *failure) {
+static bool convert_frames(Input *input, Writer *writer, bool as_json, Failure *failure) {
     ReadResult result = READ_OK;
     for (; result == READ_OK; result = input_next(input, failure)) {
-        if (format) format->write(output->stream, &input->frame, NULL);
-        if (format && !output_flush(output->stream, output->name, failure)) return false;
+        if (!writer_add(writer, &input->frame, NULL, failure)) return false;
         if (as_json) print_json(&input->frame);
         if (!output_flush(stdout, "standard output", failure)) return false;
     }
-    return result == READ_END && (!format || output_commit(output, failure));
+    return result == READ_END && writer_commit(writer, failure);
 }
 
 static bool run_convert(const char *const *operands, const Options *options, Failure *failure) {
     const char *path = options->output || options->json ? options->output : "-";
-    const Format *format = NULL;
     Input input = {0};
-    Output output = {0};
-    bool done = (!path || command_output_format(path, options, &format, failure)) &&
-                input_open(&input, operands[0], options, failure) &&
-                (!path || output_open(&output, path, failure)) &&
-                convert_frames(&input, format, &output, options->json, failure);
-    output_close(&output);
+    Writer writer;
+    bool done = writer_choose(&writer, path, options, failure) &&
+                input_open(&input, operands[0], options, failure) && writer_open(&writer, &input, failure) &&
+                convert_frames(&input, &writer, options->json, failure);
+    writer_close(&writer);
     input_close(&input);
     return done;
 }
@@ -45,9 +53,10 @@ static bool run_convert(const char *const *operands, const Options *options, Fai
 const Command command_convert = {
     .name = "convert",
     .operands = {"STRUCTURE"},
-    .flags = FLAG_BIT(FLAG_OUTPUT),
-    .summary = "rewrite a structure file as extended XYZ or JSON",
-    .details = "Reads STRUCTURE, an XYZ or extended XYZ file (- is standard input), and writes it\n"
-               "as extended XYZ with all its columns and keys, or as JSON. -o - is standard output.",
+    .flags = FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_OUTPUT_FORMAT),
+    .summary = "rewrite a structure file in another format",
+    .details = "Reads STRUCTURE, an XYZ, POSCAR, LAMMPS data, CIF or PDB file (- is standard\n"
+               "input), and writes it as extended XYZ with all its columns and keys, as a POSCAR\n"
+               "or LAMMPS data file if the name after -o says so, or as JSON.",
     .run = run_convert,
 };

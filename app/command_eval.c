@@ -3,9 +3,8 @@
 #include "calculator.h"
 #include "command.h"
 #include "console.h"
-#include "input.h"
 #include "json.h"
-#include "output.h"
+#include "writer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -21,9 +20,8 @@ static const double gigapascals_per_unit = 160.2176634; /* In 1 eV/Å³. */
 
 typedef struct {
     const Options *options;
-    const Format *format; /* Of the output; NULL without -o. */
     Input input;
-    Output output;
+    Writer writer;
     Calculator calculator;
     Batch batch;
     Frame *frames; /* [MOST_FRAMES]: those read and not yet evaluated. */
@@ -92,7 +90,7 @@ static void print_summary(Run *run, const Frame *frame, const gradyn_result *res
            shown(result->energy / (double)frame->atoms));
     print_largest_force(frame, result);
     print_stress(result);
-    if (run->format) return;
+    if (run->writer.path) return;
     if (frame->atoms <= MOST_ATOMS_LISTED)
         print_atoms(frame, result);
     else
@@ -100,13 +98,10 @@ static void print_summary(Run *run, const Frame *frame, const gradyn_result *res
 }
 
 static bool report(Run *run, const Frame *frame, gradyn_result result) {
-    if (run->format) {
-        run->format->write(run->output.stream, frame, &result);
-        if (!output_flush(run->output.stream, run->output.name, run->failure)) return false;
-    }
+    if (!writer_add(&run->writer, frame, &result, run->failure)) return false;
     if (run->options->json)
         print_json(frame, &result);
-    else if (!run->format || (run->output.stream != stdout && !run->options->quiet))
+    else if (!run->writer.path || (!writer_is_standard(&run->writer) && !run->options->quiet))
         print_summary(run, frame, &result);
     return output_flush(stdout, "standard output", run->failure);
 }
@@ -147,8 +142,8 @@ static bool enqueue(Run *run) {
 
 static bool evaluate_frames(Run *run) {
     /* The writer of a pipe may be waiting for the results so far. */
-    run->input.lines.before_waiting = drain;
-    run->input.lines.context = run;
+    run->input.lines.source.before_waiting = drain;
+    run->input.lines.source.context = run;
     Failure unread; /* It comes second to a fault in an earlier frame. */
     ReadResult result = READ_OK;
     while (result == READ_OK && enqueue(run)) result = input_next(&run->input, &unread);
@@ -156,7 +151,7 @@ static bool evaluate_frames(Run *run) {
     if (result == READ_FAILED) return FAIL(run->failure, "%s", unread.message);
     if (run->left_out_atoms && !run->options->quiet)
         console_say("", "for every atom's energy and force, add --json or -o FILE.extxyz");
-    return !run->format || output_commit(&run->output, run->failure);
+    return writer_commit(&run->writer, run->failure);
 }
 
 /* Whatever can fail quickly comes before the load, which may compile for many seconds. */
@@ -168,17 +163,15 @@ static bool run_eval(const char *const *operands, const Options *options, Failur
                .frames = frames,
                .most_atoms = on_cpu ? MOST_ATOMS_ON_CPU : MOST_ATOMS_ON_GPU,
                .failure = failure};
-    const char *output = options->output;
-    bool done = (!output || command_output_format(output, options, &run.format, failure)) &&
+    bool done = writer_choose(&run.writer, options->output, options, failure) &&
                 input_open(&run.input, operands[1], options, failure) &&
-                input_check_all(&run.input, failure) &&
-                (!output || output_open(&run.output, output, failure)) &&
+                input_check_all(&run.input, failure) && writer_open(&run.writer, &run.input, failure) &&
                 calculator_load(&run.calculator, operands[0], options, failure) &&
                 calculator_start(&run.calculator, options, failure) && evaluate_frames(&run);
     free(frames);
     batch_free(&run.batch);
     calculator_free(&run.calculator);
-    output_close(&run.output);
+    writer_close(&run.writer);
     input_close(&run.input);
     return done;
 }
@@ -186,11 +179,11 @@ static bool run_eval(const char *const *operands, const Options *options, Failur
 const Command command_eval = {
     .name = "eval",
     .operands = {"MODEL", "STRUCTURE"},
-    .flags = FLAG_BIT(FLAG_OUTPUT),
+    .flags = FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_OUTPUT_FORMAT),
     .summary = "compute the energy, forces and stress of each frame",
-    .details = "Computes the energy, forces and stress of each frame of STRUCTURE, an XYZ or\n"
-               "extended XYZ file (- is standard input), with MODEL, an ONNX file or a\n"
-               "compiled model. It prints a summary; --json and -o (extended XYZ; - is standard\n"
-               "output) give every number in full.",
+    .details = "Computes the energy, forces and stress of each frame of STRUCTURE, an XYZ,\n"
+               "POSCAR, LAMMPS data, CIF or PDB file (- is standard input), with MODEL, an ONNX\n"
+               "file or a compiled model. It prints a summary; --json and -o (extended XYZ; - is\n"
+               "standard output) give every number in full.",
     .run = run_eval,
 };

@@ -1,6 +1,9 @@
 /* Builds frames and supercells of them. */
 #include "frame.h"
 
+#include "geometry.h"
+
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,15 +19,18 @@ void frame_clear(Frame *frame) {
     memset(frame->cell, 0, sizeof frame->cell);
     memset(frame->periodic, 0, sizeof frame->periodic);
     frame->has_velocities = frame->has_masses = frame->has_fixed = frame->fixed_in_lattice = false;
+    buffer_clear(&frame->types);
     drop_properties(frame);
 }
 
 /* The arrays with an item for each atom, and the reals or flags in an item. */
-#define EACH_ARRAY(DO) DO(numbers, 1) DO(positions, 3) DO(velocities, 3) DO(masses, 1) DO(fixed, 3)
+#define EACH_ARRAY(DO)                                                                                       \
+    DO(numbers, 1) DO(positions, 3) DO(velocities, 3) DO(masses, 1) DO(fixed, 3) DO(type_indices, 1)
 
 void frame_free(Frame *frame) {
 #define FREE(array, width) free(frame->array);
     EACH_ARRAY(FREE)
+    buffer_free(&frame->types);
     buffer_free(&frame->strings);
     buffer_free(&frame->keys);
     buffer_free(&frame->columns);
@@ -49,8 +55,37 @@ bool frame_add_atom(Frame *frame, int32_t number, const double position[3]) {
     if (frame->atoms == frame->capacity && !reserve(frame, 2 * frame->capacity + 64)) return false;
 #define CLEAR(array, width) memset(frame->array + (width)*frame->atoms, 0, (width) * sizeof *frame->array);
     EACH_ARRAY(CLEAR)
-    frame->numbers[frame->atoms] = number;
+    frame_set_element(frame, frame->atoms, number);
     memcpy(frame->positions + 3 * frame->atoms++, position, 3 * sizeof *position);
+    return true;
+}
+
+void frame_set_element(Frame *frame, size_t atom, int32_t number) {
+    frame->numbers[atom] = number;
+    frame->masses[atom] = gradyn_element_mass(number);
+}
+
+void frame_constrain(const Frame *frame, size_t atom, double vector[3]) {
+    const bool *fixed = frame->fixed + 3 * atom;
+    if (!frame->fixed_in_lattice || (fixed[0] == fixed[1] && fixed[1] == fixed[2])) {
+        for (int axis = 0; axis < 3; axis++)
+            if (fixed[axis]) vector[axis] = 0;
+        return;
+    }
+    double projector[3][3];
+    geometry_projector(ITEMS(frame->cell), (bool[]){!fixed[0], !fixed[1], !fixed[2]}, projector);
+    geometry_apply(vector, ITEMS(projector), vector);
+}
+
+bool frame_fixed_fits_both(const Frame *frame) {
+    for (size_t atom = 0; atom < frame->atoms; atom++) {
+        const bool *fixed = frame->fixed + 3 * atom;
+        for (int i = 0; i < 9; i++) {
+            const double *vector = frame->cell[i / 3];
+            if (!fixed[i / 3] && fixed[i % 3] && fabs(vector[i % 3]) > 1e-9 * geometry_length(vector))
+                return false;
+        }
+    }
     return true;
 }
 
@@ -65,6 +100,26 @@ void frame_add_key(Frame *frame, Span name, Span entry) {
     Key key = {.name = add_string(frame, name)};
     key.entry = add_string(frame, entry);
     if (!frame->strings.failed) buffer_append(&frame->keys, &key, sizeof key);
+}
+
+void frame_set_key(Frame *frame, const char *name, const char *value) {
+    size_t count, size = strlen(name) + 1 + strlen(value);
+    Key *keys = frame_keys(frame, &count), *key = keys;
+    while (count && strcmp(frame_string(frame, key->name), name) != 0) key++, count--;
+    if (!count) {
+        frame_add_key(frame, span_of(name), span_of(""));
+        if (!frame_is_whole(frame)) return;
+        keys = frame_keys(frame, &count);
+        key = keys + count - 1;
+    }
+    if (key->room < size) {
+        size_t offset = frame->strings.size;
+        for (size_t i = 0; i <= size; i++) buffer_append_byte(&frame->strings, '\0');
+        if (frame->strings.failed) return;
+        key->entry = offset;
+        key->room = size;
+    }
+    snprintf(frame->strings.bytes + key->entry, size + 1, "%s=%s", name, value);
 }
 
 void frame_add_column(Frame *frame, Span name, char type, size_t width) {

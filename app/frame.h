@@ -15,11 +15,18 @@ typedef struct {
     bool hidden; /* It has fields, but they say nothing that is worth writing. */
 } Column;
 
-/* A property of the whole frame. Both are offsets into the frame's `strings`. */
+/* A property of the whole frame. The name and the entry are offsets into the frame's `strings`. */
 typedef struct {
     size_t name;
     size_t entry; /* name=value, quoted as an extended XYZ comment line needs it. */
+    size_t room;  /* The longest entry that frame_set_key may write in its place. */
 } Key;
+
+/* An atom type of LAMMPS. Either part may be 0, for unknown. */
+typedef struct {
+    int32_t number;
+    double mass;
+} AtomType;
 
 /* All zero is empty. */
 typedef struct {
@@ -29,8 +36,8 @@ typedef struct {
     double cell[3][3]; /* Rows are lattice vectors; all zero if there is none. */
     bool periodic[3];
 
-    /* Each array is there for every atom, and is all zero unless the file, or a caller, gave it and set its
-     * flag. Writers write those whose flags are set. */
+    /* Each array is there for every atom. Unless the file or a caller gave it and set its flag, the atoms are
+     * at rest, free and of standard mass. Writers write those whose flags are set. */
     double *velocities; /* [atoms][3], Å/fs. */
     double *masses;     /* [atoms], in atomic mass units. */
     bool *fixed;        /* [atoms][3]: the atom may not move in this direction. */
@@ -38,6 +45,8 @@ typedef struct {
     /* As in a POSCAR, the directions of `fixed` are the lattice vectors: fractional coordinates are held.
      * Otherwise they are x, y and z. */
     bool fixed_in_lattice;
+    Buffer types;          /* Array of AtomType: those of a LAMMPS data file. */
+    int32_t *type_indices; /* [atoms], counted from 1; 0 if there are none. */
 
     size_t ordinal, line; /* Its place among the frames, and the line that it begins on; both from 1. */
     Buffer strings;
@@ -49,11 +58,21 @@ typedef struct {
 void frame_clear(Frame *frame);
 void frame_free(Frame *frame);
 
-/* Adds an atom that is at rest, free and without a mass. False if memory ran out. */
+/* Adds an atom that is at rest, free and of standard mass. False if memory ran out. */
 bool frame_add_atom(Frame *frame, int32_t number, const double position[3]);
+/* Gives an atom another element, and its standard mass. */
+void frame_set_element(Frame *frame, size_t atom, int32_t number);
+
+/* Removes from a force or a velocity, at right angles, the part that would move the atom where it may not. */
+void frame_constrain(const Frame *frame, size_t atom, double vector[3]);
+/* Whether `fixed` allows the same moves whether its directions are the lattice vectors or x, y and z. */
+bool frame_fixed_fits_both(const Frame *frame);
 
 /* When these run out of memory, frame_is_whole becomes false. */
 void frame_add_key(Frame *frame, Span name, Span entry);
+/* Gives a key a value that needs no quotes, in place of any that it has. Setting it again takes no more
+ * memory unless the value is longer. */
+void frame_set_key(Frame *frame, const char *name, const char *value);
 void frame_add_column(Frame *frame, Span name, char type, size_t width);
 bool frame_is_whole(const Frame *frame);
 

@@ -10,7 +10,9 @@ typedef struct {
     Frame frame; /* The current one. */
     Lines lines;
     const Format *format;
-    const Options *options;
+    size_t frames; /* How many the file has, once input_check_all has counted them; else 0. */
+    Reader reader;
+    Frame spare;
 } Input;
 
 /* Opens the file ("-" is standard input) and reads its first frame. It follows --format and

@@ -2,23 +2,9 @@
 #include "lines.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-enum { NO_MORE = -1, LONGEST_LINE = 64 << 20 };
-
-static ssize_t read_some(const Lines *lines, void *bytes, size_t size) {
-    struct pollfd source = {.fd = lines->descriptor, .events = POLLIN};
-    if (lines->before_waiting && !lines->is_regular && poll(&source, 1, 0) <= 0 &&
-        !lines->before_waiting(lines->context)) {
-        errno = ECANCELED;
-        return -1;
-    }
-    return read(lines->descriptor, bytes, size);
-}
+enum { NO_MORE = -1, LONGEST_LINE = 64 << 20, FARTHEST_AHEAD = 4 << 20 };
 
 /* Tries to have `wanted` unread bytes at hand. Unlike fread, it does not wait for a pipe to fill a block. */
 static bool fill(Lines *lines, size_t wanted) {
@@ -27,18 +13,13 @@ static bool fill(Lines *lines, size_t wanted) {
         memmove(lines->block, lines->block + lines->at, lines->filled);
         lines->at = 0;
         unsigned char *fresh = lines->block + lines->filled;
-        ssize_t count = read_some(lines, fresh, sizeof lines->block - lines->filled);
-        if (count < 0 && errno == EINTR) continue;
-        if (count <= 0) {
-            lines->error = count < 0 ? errno : 0;
-            lines->ended = true;
-            break;
-        }
+        size_t count = source_read(&lines->source, fresh, sizeof lines->block - lines->filled);
+        lines->ended = !count;
         size_t room = sizeof lines->head - lines->head_size;
-        size_t kept = (size_t)count < room ? (size_t)count : room;
+        size_t kept = count < room ? count : room;
         memcpy(lines->head + lines->head_size, fresh, kept);
         lines->head_size += kept;
-        lines->filled += (size_t)count;
+        lines->filled += count;
     }
     return lines->filled - lines->at >= wanted;
 }
@@ -132,16 +113,12 @@ static void clean_up(Span rest, Buffer *clean) {
     }
 }
 
-static ReadResult refuse(const Lines *lines, Failure *failure, const char *cause) {
-    failure_set(failure, STATUS_FAILED, "%s, line %zu: %s", lines->name, lines->number, cause);
+static ReadResult refuse(Lines *lines, const char *cause) {
+    lines->fault = cause;
     return READ_FAILED;
 }
 
-ReadResult lines_next(Lines *lines, Failure *failure) {
-    if (lines->held) {
-        lines->held = false;
-        return READ_OK;
-    }
+static ReadResult read_line(Lines *lines) {
     buffer_clear(&lines->raw);
     buffer_clear(&lines->clean);
     bool plain = true;
@@ -151,20 +128,68 @@ ReadResult lines_next(Lines *lines, Failure *failure) {
     else
         ending = gather(lines, &plain);
     lines->line = span_of("");
-    if (ending == NO_MORE && !lines->raw.size && !lines->error && !lines->raw.failed) return READ_END;
-    lines->number++;
+    if (ending == NO_MORE && !lines->raw.size && !lines->source.error && !lines->raw.failed) return READ_END;
     lines->terminated = ending != NO_MORE;
-    if (lines->error) return refuse(lines, failure, strerror(lines->error));
-    if (ending == 0) return refuse(lines, failure, "a NUL byte: the file is damaged or is not text");
-    if (lines->raw.size > LONGEST_LINE) return refuse(lines, failure, "the line is longer than 64 MB");
+    if (ending == NO_MORE && lines->source.error) return refuse(lines, lines->source.error);
+    if (ending == 0) return refuse(lines, "a NUL byte: the file is damaged or is not text");
+    if (lines->raw.size > LONGEST_LINE) return refuse(lines, "the line is longer than 64 MB");
     if (!plain) clean_up((Span){buffer_text(&lines->raw), lines->raw.size}, &lines->clean);
-    if (lines->raw.failed || lines->clean.failed) return refuse(lines, failure, "out of memory");
+    if (lines->raw.failed || lines->clean.failed) return refuse(lines, "out of memory");
     const Buffer *chosen = plain ? &lines->raw : &lines->clean;
     lines->line = (Span){buffer_text(chosen), chosen->size};
     return READ_OK;
 }
 
+static ReadResult read_and_keep(Lines *lines) {
+    if (!lines->is_looking_ahead) buffer_clear(&lines->ahead);
+    ReadResult result = lines->fault ? READ_FAILED : read_line(lines);
+    if (result == READ_OK && lines->is_looking_ahead) {
+        size_t size = lines->ahead.size;
+        buffer_append_byte(&lines->ahead, lines->terminated ? 'T' : 'F');
+        buffer_append(&lines->ahead, lines->line.start, lines->line.size + 1);
+        if (lines->ahead.failed) lines->ahead.size = size, result = refuse(lines, "out of memory");
+    }
+    lines->ahead_at = lines->ahead.size;
+    return result;
+}
+
+ReadResult lines_next(Lines *lines, Failure *failure) {
+    if (lines->held) {
+        lines->held = false;
+        return READ_OK;
+    }
+    if (lines->ahead_at < lines->ahead.size) {
+        const char *kept = lines->ahead.bytes + lines->ahead_at;
+        lines->terminated = kept[0] == 'T';
+        lines->line = span_of(kept + 1);
+        lines->ahead_at += lines->line.size + 2;
+        lines->number++;
+        return READ_OK;
+    }
+    ReadResult result = read_and_keep(lines);
+    if (result == READ_OK) lines->number++;
+    if (result == READ_FAILED) {
+        lines->line = span_of("");
+        failure_set(failure, STATUS_FAILED, "%s, line %zu: %s", lines->name, lines->number + 1, lines->fault);
+    }
+    return result;
+}
+
 void lines_hold(Lines *lines) { lines->held = true; }
+
+bool lines_look_ahead(Lines *lines, bool (*test)(Lines *lines)) {
+    size_t number = lines->number;
+    lines->ahead_from = lines->ahead_at;
+    lines->is_looking_ahead = true;
+    bool passed = test(lines);
+    lines->is_looking_ahead = false;
+    lines->ahead_at = lines->ahead_from;
+    lines->number = number;
+    lines->line = span_of("");
+    return passed;
+}
+
+bool lines_is_far_ahead(const Lines *lines) { return lines->ahead_at - lines->ahead_from > FARTHEST_AHEAD; }
 
 bool lines_has_more_waiting(const Lines *lines, char remark) {
     unsigned char first = 0; /* Of the line, after its blanks. */
@@ -183,28 +208,23 @@ Span lines_head(const Lines *lines) { return (Span){lines->head, lines->head_siz
 bool lines_open(Lines *lines, const char *path, Failure *failure) {
     bool standard = strcmp(path, "-") == 0;
     *lines = (Lines){.name = standard ? "standard input" : path};
-    lines->descriptor = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (lines->descriptor < 0 || fstat(lines->descriptor, &status) != 0)
-        return FAIL(failure, "cannot read %s: %s", lines->name, strerror(errno));
-    if (S_ISDIR(status.st_mode)) return FAIL(failure, "cannot read %s: it is a folder", lines->name);
-    lines->origin = lseek(lines->descriptor, 0, SEEK_CUR);
-    lines->is_regular = S_ISREG(status.st_mode) && lines->origin >= 0;
+    if (!source_open(&lines->source, path, lines->name, failure)) return false;
     detect_encoding(lines);
     return true;
 }
 
 bool lines_rewind(Lines *lines, Failure *failure) {
-    if (lseek(lines->descriptor, lines->origin, SEEK_SET) < 0)
+    if (!source_rewind(&lines->source))
         return FAIL(failure, "cannot read %s again: %s", lines->name, strerror(errno));
     lines->number = lines->at = lines->filled = lines->head_size = lines->blank_lines_owed = 0;
+    lines->ahead_at = lines->ahead.size;
     lines->held = lines->ended = false;
     return true;
 }
 
 void lines_close(Lines *lines) {
-    if (lines->name && lines->descriptor >= 0) close(lines->descriptor);
-    lines->descriptor = -1;
+    source_close(&lines->source);
+    buffer_free(&lines->ahead);
     buffer_free(&lines->raw);
     buffer_free(&lines->clean);
 }

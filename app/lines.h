@@ -4,9 +4,8 @@
 
 #include "buffer.h"
 #include "failure.h"
+#include "source.h"
 #include "span.h"
-
-#include <sys/types.h>
 
 typedef enum { READ_FAILED, READ_END, READ_OK } ReadResult;
 
@@ -17,20 +16,20 @@ typedef struct {
     size_t number;    /* Of the current line, from 1. */
     Span line;        /* Without its ending, but followed by a NUL. Valid until the next read. */
     bool terminated;  /* False if the file ends inside the current line. */
-    bool is_regular;  /* A regular file can be rewound, and reading ahead in it never waits. */
-    /* If set, called before a read that would wait. Returning false fails the read. */
-    bool (*before_waiting)(void *context);
-    void *context;
+    Source source;
 
-    int descriptor, error;
-    off_t origin;
+    const char *fault; /* Once set, every read fails with it. */
     Encoding encoding;
     bool held, ended;
     size_t blank_lines_owed;
     Buffer raw, clean;
+    Buffer ahead;    /* Lines to give again: for each, whether it is terminated, its text and a NUL. */
+    size_t ahead_at; /* The next of them. */
+    size_t ahead_from;
+    bool is_looking_ahead;
     size_t at, filled, head_size;
     unsigned char block[16384];
-    char head[2048];
+    char head[8];
 } Lines;
 
 /* "-" is standard input. `path` must outlive `lines`. Call lines_close even after a failure. */
@@ -43,11 +42,16 @@ ReadResult lines_next(Lines *lines, Failure *failure);
 /* Makes the next read give the current line again. */
 void lines_hold(Lines *lines);
 
+/* Runs a test that reads lines, and then goes back to where it began. No line may be held. */
+bool lines_look_ahead(Lines *lines, bool (*test)(Lines *lines));
+/* Whether such a test has read so much that it should give up. */
+bool lines_is_far_ahead(const Lines *lines);
+
 /* Whether a whole line has arrived that is not blank and does not begin with `remark`, so that reading up to
  * it in a pipe is unlikely to wait. */
 bool lines_has_more_waiting(const Lines *lines, char remark);
 
-/* The first bytes that were read, by which a format can be told. */
+/* The first bytes that were read, by which a binary format can be told. */
 Span lines_head(const Lines *lines);
 
 bool lines_rewind(Lines *lines, Failure *failure);

@@ -90,3 +90,11 @@ const char *number_format(double value, char text[NUMBER_SIZE]) {
     }
     return text;
 }
+
+void number_write_reals(FILE *stream, const double *values, size_t count) {
+    char text[NUMBER_SIZE];
+    for (size_t i = 0; i < count; i++) {
+        fputc(' ', stream);
+        fputs(number_format(values[i], text), stream);
+    }
+}

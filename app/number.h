@@ -21,4 +21,7 @@ bool number_parse_logical(Span text, bool *value);
 /* The shortest text that reads back to `value`. A finite one always has a point or an exponent. */
 const char *number_format(double value, char text[NUMBER_SIZE]);
 
+/* Writes each after a blank. */
+void number_write_reals(FILE *stream, const double *values, size_t count);
+
 #endif

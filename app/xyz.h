@@ -2,11 +2,11 @@
 #ifndef APP_XYZ_H
 #define APP_XYZ_H
 
-#include "frame.h"
-#include "lines.h"
+#include "reader.h"
 
-/* Replaces the content of `frame`. A failure names the file, the line and the cause. */
-ReadResult xyz_read(Lines *lines, Frame *frame, Failure *failure);
+/* These are the parts of a Format. */
+bool xyz_matches(Lines *lines);
+ReadResult xyz_read(Reader *reader);
 
 /* Writes extended XYZ. `result` may be NULL; if not, it has energies and forces, and takes the place of
  * any results that the frame came with. The caller checks the stream for errors. */

@@ -4,23 +4,21 @@
 #include "number.h"
 #include "xyz_header.h"
 #include "xyz_keys.h"
+#include "xyz_motion.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
 
 typedef struct {
+    Reader *reader;
     Lines *lines;
     Frame *frame;
     Failure *failure;
     Layout layout;
     bool has_labels;
     size_t shifted_rows; /* Atoms whose first coordinate looks like a code that precedes the position. */
-    struct {
-        size_t decimals;     /* Of the first real. */
-        bool varies, padded; /* Another real had a different count; one ended in 0. */
-        bool last_is_short;  /* The latest field has fewer, and all before it were alike. */
-    } digits;
+    Digits digits;
 } Parser;
 
 typedef struct {
@@ -54,21 +52,12 @@ static size_t count_fields(Span rest, size_t needed) {
     return count;
 }
 
-static int32_t element_of_symbol(Span text) {
-    char symbol[3] = {0};
-    if (text.size > 2) return 0;
-    memcpy(symbol, text.start, text.size);
-    return gradyn_element_number(symbol);
-}
-
 /* Si2 and O_1 name their elements. CA1 does not: it is carbon in a protein and calcium in a crystal. */
 static int32_t element_of_label(Span text) {
-    size_t letters = 0;
-    while (letters < text.size && isalpha((unsigned char)text.start[letters])) letters++;
-    Span symbol = {text.start, letters};
-    int32_t number = element_of_symbol(symbol);
+    Span symbol = reader_letters(text);
+    int32_t number = reader_element(symbol);
     if (!number || !span_equals(symbol, gradyn_element_symbol(number))) return 0;
-    for (size_t i = letters; i < text.size; i++)
+    for (size_t i = symbol.size; i < text.size; i++)
         if (!isdigit((unsigned char)text.start[i]) && text.start[i] != '_') return 0;
     return number;
 }
@@ -77,15 +66,18 @@ static bool parse_element(Parser *parser, Span field, Role role, Atom *atom) {
     Span text = xyz_keys_unquote(field);
     uint64_t count;
     int32_t number = 0;
-    if (number_parse_count(text, &count)) {
+    if (number_parse_count(text, &count) && role == ROLE_SPECIES && parser->reader->elements.size) {
+        number = reader_element_of_type(parser->reader, count);
+        if (!number)
+            return FAIL(parser->failure, "--elements names no element for atom type %.*s", SPAN_SHOWN(text));
+    } else if (number_parse_count(text, &count)) {
         if (parser->layout.from_lammps)
-            return FAIL(
-                parser->failure,
-                "'%.*s' is a LAMMPS atom type, not an element; write the dump with `dump_modify element`",
-                SPAN_SHOWN(field));
+            return FAIL(parser->failure,
+                        "'%.*s' is a LAMMPS atom type, not an element; name the types as in --elements Si,C",
+                        SPAN_SHOWN(field));
         number = count <= INT32_MAX && gradyn_element_symbol((int32_t)count) ? (int32_t)count : 0;
     } else if (role == ROLE_SPECIES) {
-        number = element_of_symbol(text);
+        number = reader_element(text);
         parser->has_labels |= !number;
         if (!number) number = element_of_label(text);
     }
@@ -99,16 +91,10 @@ static bool parse_element(Parser *parser, Span field, Role role, Atom *atom) {
     return true;
 }
 
-static const char *number_advice(Span field) {
-    if (span_has_any(field, ",;")) return "; use a decimal point, and blanks between the columns";
-    if (span_has_any(field, "*")) return "; it overflowed its field when the file was written";
-    return "";
-}
-
 static bool parse_coordinate(Parser *parser, Span field, size_t axis, Atom *atom) {
     if (!number_parse_real(field, &atom->position[axis]))
         return FAIL(parser->failure, "the %c coordinate '%.*s' is not a number%s", "xyz"[axis],
-                    SPAN_SHOWN(field), number_advice(field));
+                    SPAN_SHOWN(field), reader_number_advice(field));
     if (!isfinite(atom->position[axis]))
         return FAIL(parser->failure, "the %c coordinate '%.*s' is not finite", "xyz"[axis],
                     SPAN_SHOWN(field));
@@ -129,27 +115,13 @@ static bool keep_field(Parser *parser, Span field, size_t index) {
     if (column->type == 'L' && !number_parse_logical(field, &logical)) wanted = "T or F";
     if (wanted)
         return FAIL(parser->failure, "'%.*s' in the column '%.60s' is not %s%s", SPAN_SHOWN(field),
-                    frame_string(parser->frame, column->name), wanted, number_advice(field));
+                    frame_string(parser->frame, column->name), wanted, reader_number_advice(field));
     char text[NUMBER_SIZE];
     if (column->type == 'L') field = span_of(logical ? "T" : "F");
     if (is_real && span_has_any(field, "dD")) field = span_of(number_format(real, text));
     buffer_append(fields, field.start, field.size);
     buffer_append_byte(fields, '\0');
     return true;
-}
-
-/* A file cut inside its last number still parses. It shows only where all other reals are padded to one
- * width, so that is tracked. */
-static void note_digits(Parser *parser, Span field, char type) {
-    parser->digits.last_is_short = false;
-    if (type != 'R') return;
-    const char *end = field.start + field.size, *point = memchr(field.start, '.', field.size);
-    size_t decimals = point ? (size_t)(end - point) - 1 : 0;
-    if (!parser->digits.decimals && !parser->digits.varies) parser->digits.decimals = decimals;
-    parser->digits.last_is_short = !parser->digits.varies && parser->digits.padded &&
-                                   parser->digits.decimals >= 4 && decimals < parser->digits.decimals;
-    parser->digits.varies |= !decimals || decimals != parser->digits.decimals;
-    parser->digits.padded |= end[-1] == '0';
 }
 
 /* GAMESS writes `C 6.0 x y z` and Gaussian `C 0 x y z`, which would pass for a position and one more column.
@@ -198,12 +170,9 @@ static bool parse_atom(Parser *parser, Span line) {
                 return false;
             if (layout->properties[i].kept && !keep_field(parser, field, layout->properties[i].column))
                 return false;
-            note_digits(parser, field, layout->properties[i].type);
+            if (layout->properties[i].type == 'R') reader_note_digits(&parser->digits, field);
         }
     }
-    if (!parser->lines->terminated && parser->digits.last_is_short && !rest.size)
-        return FAIL(parser->failure, "the file looks truncated: it stops in a number with fewer digits than "
-                                     "the others; if it is whole, end the line");
     parser->shifted_rows += !layout->declared && layout->fields > 4 && looks_shifted(line, &atom);
     return (frame_add_atom(parser->frame, atom.number, atom.position) && frame_is_whole(parser->frame)) ||
            FAIL(parser->failure, "out of memory");
@@ -217,10 +186,8 @@ static bool locate(Parser *parser, size_t line) {
 /* Skips blank lines, and between frames also remarks. */
 static ReadResult next_content(Parser *parser, bool between_frames, Span *line) {
     for (;;) {
-        ReadResult result = lines_next(parser->lines, parser->failure);
-        if (result != READ_OK) return result;
-        *line = span_trim(parser->lines->line);
-        if (line->size && !(between_frames && line->start[0] == '#')) return READ_OK;
+        ReadResult result = reader_next_content(parser->reader, line);
+        if (result != READ_OK || !between_frames || line->start[0] != '#') return result;
     }
 }
 
@@ -236,15 +203,26 @@ static bool looks_like_atom(Span line) {
     return numbers >= 3;
 }
 
-static bool parse_count(Parser *parser, Span line, uint64_t *count) {
-    if (!is_count(line, count))
-        return FAIL(parser->failure, "expected the number of atoms alone on the line, but found '%.*s'",
-                    SPAN_SHOWN(line));
-    if (*count == 0) return FAIL(parser->failure, "the frame has no atoms");
-    if (*count > INT32_MAX)
-        return FAIL(parser->failure, "the atom count %.*s is above the limit of %d", SPAN_SHOWN(line),
-                    INT32_MAX);
-    return true;
+/* A title may be a number too, so an atom must follow. This reads no further than the first atom, and so
+ * never waits on a pipe that has delivered a frame. */
+bool xyz_matches(Lines *lines) {
+    Span line;
+    uint64_t count;
+    do {
+        if (!reader_glance(lines, &line)) return false;
+    } while (line.start[0] == '#');
+    if (!is_count(line, &count)) return false;
+    for (int i = 0; i < 2 && reader_glance(lines, &line); i++)
+        if (span_has_any(reader_before(line, "#!"), "=") ||
+            (looks_like_atom(line) && count_fields(line, 3) > 3))
+            return true;
+    return false;
+}
+
+static bool parse_count(const Parser *parser, Span line, uint64_t *count) {
+    if (is_count(line, count)) return reader_check_count(parser->reader, *count, line);
+    return REFUSE(parser->reader, "expected the number of atoms alone on the line, but found '%.*s'",
+                  SPAN_SHOWN(line));
 }
 
 /* A blank line is an empty comment, unless the next line has keys and is not an atom. */
@@ -283,6 +261,7 @@ static bool read_body(Parser *parser, size_t count) {
         Span line;
         result = next_content(parser, false, &line);
         if (result == READ_OK && !parse_atom(parser, line)) return locate(parser, lines->number);
+        if (result == READ_OK && !reader_check_digits(parser->reader, &parser->digits)) return false;
     }
     if (result != READ_END) return result == READ_OK;
     failure_set(parser->failure, STATUS_FAILED,
@@ -295,7 +274,7 @@ static bool read_body(Parser *parser, size_t count) {
 /* Finds a count that is too small before the frame is used. A pipe is not waited for, as its writer may be
  * waiting for this frame's result; there the surplus fails as the next frame. */
 static bool check_sequel(Parser *parser) {
-    if (!parser->lines->is_regular && !lines_has_more_waiting(parser->lines, '#')) return true;
+    if (!parser->lines->source.is_regular && !lines_has_more_waiting(parser->lines, '#')) return true;
     Span line;
     ReadResult result = next_content(parser, true, &line);
     if (result != READ_OK) return result == READ_END;
@@ -325,20 +304,19 @@ static bool finish_frame(Parser *parser) {
     for (size_t i = 0; i < parser->layout.count; i++)
         if (parser->layout.properties[i].role == ROLE_SPECIES)
             columns[parser->layout.properties[i].column].hidden = !parser->has_labels;
+    xyz_motion_load(frame);
     return check_sequel(parser);
 }
 
-ReadResult xyz_read(Lines *lines, Frame *frame, Failure *failure) {
-    Parser parser = {.lines = lines, .frame = frame, .failure = failure};
+ReadResult xyz_read(Reader *reader) {
+    Parser parser = {
+        .reader = reader, .lines = reader->lines, .frame = reader->frame, .failure = reader->failure};
     Span line;
     ReadResult result = next_content(&parser, true, &line);
     if (result != READ_OK) return result;
-    frame_clear(frame);
-    frame->line = lines->number;
+    parser.frame->line = parser.lines->number;
     uint64_t count;
-    if (!parse_count(&parser, line, &count)) {
-        locate(&parser, lines->number);
-        return READ_FAILED;
-    }
-    return read_body(&parser, (size_t)count) && finish_frame(&parser) ? READ_OK : READ_FAILED;
+    bool done =
+        parse_count(&parser, line, &count) && read_body(&parser, (size_t)count) && finish_frame(&parser);
+    return done ? READ_OK : READ_FAILED;
 }

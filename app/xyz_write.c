@@ -2,6 +2,7 @@
 #include "xyz.h"
 
 #include "number.h"
+#include "xyz_motion.h"
 
 #include <string.h>
 
@@ -15,12 +16,10 @@ static bool is_written(const Frame *frame, size_t name, const gradyn_result *res
     return true;
 }
 
-static void write_reals(FILE *stream, const double *values, size_t count) {
-    char text[NUMBER_SIZE];
-    for (size_t i = 0; i < count; i++) {
-        fputc(' ', stream);
-        fputs(number_format(values[i], text), stream);
-    }
+static bool is_column_written(const Frame *frame, const Column *column, const gradyn_result *result,
+                              const MotionPlan *plan) {
+    return !column->hidden && is_written(frame, column->name, result) &&
+           !xyz_motion_replaces(plan, frame_string(frame, column->name));
 }
 
 static void write_tensor(FILE *stream, const char *name, const double rows[3][3]) {
@@ -37,15 +36,17 @@ static bool has_cell(const Frame *frame) {
     return false;
 }
 
-static void write_comment(FILE *stream, const Frame *frame, const gradyn_result *result) {
+static void write_comment(FILE *stream, const Frame *frame, const gradyn_result *result,
+                          const MotionPlan *plan) {
     size_t count;
     if (has_cell(frame)) write_tensor(stream, "Lattice", frame->cell);
     fputs("Properties=species:S:1:pos:R:3", stream);
     const Column *columns = frame_columns(frame, &count);
     for (size_t i = 0; i < count; i++)
-        if (!columns[i].hidden && is_written(frame, columns[i].name, result))
+        if (is_column_written(frame, &columns[i], result, plan))
             fprintf(stream, ":%s:%c:%zu", frame_string(frame, columns[i].name), columns[i].type,
                     columns[i].width);
+    xyz_motion_declare(stream, plan);
     fputs(result ? ":energies:R:1:forces:R:3 " : " ", stream);
     char text[NUMBER_SIZE];
     if (result) fprintf(stream, "energy=%s ", number_format(result->energy, text));
@@ -62,11 +63,11 @@ static void write_comment(FILE *stream, const Frame *frame, const gradyn_result 
 
 /* Writes one atom's share of the kept columns and returns the next atom's first field. */
 static const char *write_fields(FILE *stream, const Frame *frame, const gradyn_result *result,
-                                const char *field) {
+                                const MotionPlan *plan, const char *field) {
     size_t count;
     const Column *columns = frame_columns(frame, &count);
     for (size_t i = 0; i < count; i++) {
-        bool written = !columns[i].hidden && is_written(frame, columns[i].name, result);
+        bool written = is_column_written(frame, &columns[i], result, plan);
         for (size_t j = 0; j < columns[i].width; j++, field += strlen(field) + 1)
             if (written) fprintf(stream, " %s", field);
     }
@@ -75,15 +76,17 @@ static const char *write_fields(FILE *stream, const Frame *frame, const gradyn_r
 
 void xyz_write(FILE *stream, const Frame *frame, const gradyn_result *result) {
     fprintf(stream, "%zu\n", frame->atoms);
-    write_comment(stream, frame, result);
+    MotionPlan plan = xyz_motion_plan(frame);
+    write_comment(stream, frame, result, &plan);
     const char *field = buffer_text(&frame->fields);
     for (size_t atom = 0; atom < frame->atoms; atom++) {
         fprintf(stream, "%-2s", gradyn_element_symbol(frame->numbers[atom]));
-        write_reals(stream, frame->positions + 3 * atom, 3);
-        field = write_fields(stream, frame, result, field);
+        number_write_reals(stream, frame->positions + 3 * atom, 3);
+        field = write_fields(stream, frame, result, &plan, field);
+        xyz_motion_write(stream, &plan, frame, atom);
         if (result) {
-            write_reals(stream, result->energies + atom, 1);
-            write_reals(stream, result->forces + 3 * atom, 3);
+            number_write_reals(stream, result->energies + atom, 1);
+            number_write_reals(stream, result->forces + 3 * atom, 3);
         }
         fputc('\n', stream);
     }
