@@ -60,6 +60,8 @@ bool frame_add_atom(Frame *frame, int32_t number, const double position[3]) {
     return true;
 }
 
+double frame_mass(const Frame *frame, size_t atom) { return frame->masses[atom]; }
+
 void frame_set_element(Frame *frame, size_t atom, int32_t number) {
     frame->numbers[atom] = number;
     frame->masses[atom] = gradyn_element_mass(number);

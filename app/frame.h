@@ -60,6 +60,9 @@ void frame_free(Frame *frame);
 
 /* Adds an atom that is at rest, free and of standard mass. False if memory ran out. */
 bool frame_add_atom(Frame *frame, int32_t number, const double position[3]);
+/* The mass that the file gives, or else the standard one. */
+double frame_mass(const Frame *frame, size_t atom);
+
 /* Gives an atom another element, and its standard mass. */
 void frame_set_element(Frame *frame, size_t atom, int32_t number);
 

@@ -133,8 +133,12 @@ class Usage(CommandTest):
             "compile a": "--output",
             "compile a -o -": "standard output",
             "devices a": "'a'",
-            "convert a -o POSCAR": "POSCAR",
-            "convert a -o out.xyz.gz": "gzip",
+            "convert a -o XDATCAR": "XDATCAR",
+            "convert a -o out.xyz.bz2": "gzip",
+            "convert a --output-format cif": "xyz, poscar or lammps",
+            "convert a --format gaussian": "cif or pdb",
+            "convert a --elements Si,Xq": "'Xq'",
+            "eval a b --output-format xyz": "needs -o",
         }
         for line, cause in cases.items():
             with self.subTest(line):

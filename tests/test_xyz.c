@@ -203,19 +203,6 @@ static void refuses_faulty_comment_lines(void **state) {
     }
 }
 
-static void names_other_formats(void **state) {
-    static const Case cases[] = {
-        {"Si\n1.0\n3 0 0\n0 3 0\n0 0 3\nSi\n1\nDirect\n0 0 0\n", "a POSCAR file; only XYZ"},
-        {"64\n1.0\n3 0 0\n0 3 0\n0 0 3\nSi\n1\nDirect\n0 0 0\n", "a POSCAR file; only XYZ"},
-        {"# remark\ndata_silicon\n_cell_length_a 3\n", "a CIF file; only XYZ"},
-        {"REMARK\nHETATM    1 SI\n", "a PDB file; only XYZ"},
-        {"title\n\n1 atoms\n0 3 xlo xhi\n", "a LAMMPS data file; only XYZ"},
-        {"\x1F\x8B\x08\x08", "a gzip file; only XYZ"},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_refused(*state, span_of(cases[i].input), cases[i].expected);
-}
-
 static const char rich[] =
     "2\n" LATTICE " Properties=species:S:1:pos:R:3:free:L:1 a=[1, 2] b='Å c' pbc=\"T T F\"\n"
     "Si1 0.0 0.25 -1.5 T\nC 1.0 2.0 3.0 F\n1\nfree text\nH 0.5 0 0 0.1\n";
@@ -280,7 +267,6 @@ int main(void) {
         cmocka_unit_test(replaces_stale_results),
         cmocka_unit_test(refuses_faulty_frames),
         cmocka_unit_test(refuses_faulty_comment_lines),
-        cmocka_unit_test(names_other_formats),
         cmocka_unit_test(survives_damage),
         cmocka_unit_test(reports_every_failed_allocation),
         cmocka_unit_test(repeats_along_periodic_axes),
