@@ -176,7 +176,7 @@ gradyn_status searcher_compare(Searcher *searcher, const gradyn_batch *batch) {
     }
     assert_string_equal(searcher->queue.error.message, error.message);
     assert_int_equal(status, expected);
-    Pairs all = {atoms, count, offsets, centers, neighbors, (const double(*)[3])vectors};
+    Pairs all = {atoms, count, offsets, centers, neighbors, (const double(*)[3])vectors, NULL};
     if (status == GRADYN_OK)
         searcher_expect_pairs(searcher, &all, batch->offsets, batch->systems);
     else
