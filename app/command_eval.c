@@ -4,6 +4,7 @@
 #include "command.h"
 #include "console.h"
 #include "json.h"
+#include "units.h"
 #include "writer.h"
 
 #include <math.h>
@@ -15,8 +16,6 @@ enum { MOST_ATOMS_LISTED = 32 };
 /* The bounds of a batch; a larger frame goes alone. A GPU needs many atoms to be busy, while on the CPU a
  * large batch would only hold results back. */
 enum { MOST_FRAMES = 2048, MOST_ATOMS_ON_GPU = 16384, MOST_ATOMS_ON_CPU = 512 };
-
-static const double gigapascals_per_unit = 160.2176634; /* In 1 eV/Å³. */
 
 typedef struct {
     const Options *options;
@@ -65,11 +64,11 @@ static void print_stress(const gradyn_result *result) {
     }
     const double(*stress)[3] = result->stress;
     printf("  pressure       %.6f GPa\n",
-           shown(-(stress[0][0] + stress[1][1] + stress[2][2]) / 3 * gigapascals_per_unit));
+           shown(-(stress[0][0] + stress[1][1] + stress[2][2]) / 3 * GIGAPASCALS_PER_UNIT));
     for (int row = 0; row < 3; row++) {
         printf("  %-12s", row ? "" : "stress (GPa)");
         for (int column = 0; column < 3; column++)
-            printf(" %12.6f", shown(stress[row][column] * gigapascals_per_unit));
+            printf(" %12.6f", shown(stress[row][column] * GIGAPASCALS_PER_UNIT));
         putchar('\n');
     }
 }

@@ -1,6 +1,8 @@
 /* Reads from a descriptor, through zlib if the file begins as gzip does. */
 #include "source.h"
 
+#include "interrupt.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -28,6 +30,9 @@ static size_t read_plain(Source *source, unsigned char *bytes, size_t size) {
     if (source->before_waiting && !source->is_regular && poll(&waited, 1, 0) <= 0 &&
         !source->before_waiting(source->context))
         return give_up(source, strerror(ECANCELED));
+    /* Unlike read, poll returns when a signal arrives. */
+    while (!source->is_regular && !interrupt_signal() && poll(&waited, 1, -1) < 0 && errno == EINTR) continue;
+    if (!source->is_regular && interrupt_signal()) return give_up(source, "interrupted");
     ssize_t count = read(source->descriptor, bytes, size);
     while (count < 0 && errno == EINTR) count = read(source->descriptor, bytes, size);
     return count < 0 ? give_up(source, strerror(errno)) : (size_t)count;
