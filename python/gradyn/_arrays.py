@@ -45,7 +45,7 @@ def host(name: str, value: Any, kinds: str, meaning: str) -> NDArray[Any]:
     if type(value) is not np.ndarray:
         if on_device(value):
             raise TypeError(f"{name} must be in the host's memory, not a device's")
-        if getattr(getattr(value, "mask", None), "any", bool)():
+        if np.ma.is_masked(value):
             raise ArgumentError(f"{name} has masked values")
         try:
             value = np.asarray(value)

@@ -35,6 +35,8 @@ class Result:
     """Ordered pairs within the cutoff."""
     virials: ByAtom | None = None
     """[atoms, 3, 3], if asked for."""
+    pair_gradients: Reals | None = None
+    """[pairs given, 3]: dE/dvector for a pair list, if asked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +163,7 @@ class Evaluator(Closable):
         """One structure. `numbers` and `positions` may be on the model's GPU, as for `evaluate_batch`."""
         if not _arrays.on_device(positions):
             structure = _structure(numbers, positions, cell, pbc)
-            return self._run_one("evaluate", structure, virials=virials)
+            return self._run_one("evaluate", _by_atom(np.empty, structure.atoms, virials), structure)
         cell, periodic = _arrays.lattice("cell", cell, pbc, ())
         one = self._run_on_device(None, numbers, positions, cell[None], periodic, virials)
         stress = one.stress[0] if one.has_stress[0] else None
@@ -177,6 +179,7 @@ class Evaluator(Closable):
         volume: float = 0.0,
         *,
         virials: bool = False,
+        pair_gradients: bool = False,
         ghosts: Ghosts | None = None,
     ) -> Result:
         """The caller's own list of every ordered pair within the cutoff, in any order.
@@ -190,21 +193,24 @@ class Evaluator(Closable):
             arrays[name] = _arrays.integers(name, indices, (len(vectors),))
         volume = _arrays.real("volume", volume)
         pairs = _pointing(_header.PairList, arrays, atoms=len(numbers), pairs=len(vectors), volume=volume)
+        wanted = _by_atom(np.empty, len(numbers), virials)
+        if pair_gradients:
+            wanted["pair_gradients"] = np.empty(vectors.shape)
         if ghosts is None:
-            return self._run_one("evaluate_pairs", pairs, virials=virials)
+            return self._run_one("evaluate_pairs", wanted, pairs)
         with _ghosts.exchange(ghosts, len(numbers), self._model._precision) as exchange:
-            return self._run_one("evaluate_with_ghosts", pairs, exchange, virials=virials)
+            return self._run_one("evaluate_with_ghosts", wanted, pairs, exchange)
 
-    def _run_one(self, name: str, atoms: Any, *rest: object, virials: bool) -> Result:
-        out = _pointing(_header.Result, _by_atom(np.empty, atoms.atoms, virials))
-        self._call(name, atoms, *rest, out)
+    def _run_one(self, name: str, wanted: dict[str, Any], *arguments: object) -> Result:
+        out = _pointing(_header.Result, wanted)
+        self._call(name, *arguments, out)
         virial, stress = np.array(out.virial[:] + out.stress[:]).reshape(2, 3, 3)
         return Result(
             out.energy,
             virial=virial,
             stress=stress if out.has_stress else None,
             pairs=out.pairs,
-            **out.arrays,
+            **wanted,
         )
 
     def evaluate_batch(

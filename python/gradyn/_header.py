@@ -109,6 +109,7 @@ class TableInfo(Sized):
         value_error=c_double,
         slope_error=c_double,
         exact_intervals=c_size_t,
+        by_couple=c_int,
     )
 
 
@@ -146,6 +147,7 @@ class Result(Sized):
         stress=c_double * 9,
         has_stress=c_int,
         pairs=c_size_t,
+        pair_gradients=c_void_p,
     )
 
 

@@ -61,7 +61,7 @@ class Notices:
             yield
         finally:
             while self._held:
-                warnings.warn(self._held.pop(0), RuntimeWarning, stacklevel=4)
+                warnings.warn(self._held.pop(0), RuntimeWarning, stacklevel=5)
 
 
 def _precision(value: Any) -> int:

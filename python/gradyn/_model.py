@@ -44,6 +44,7 @@ class Table:
     value_error: float
     slope_error: float
     exact_intervals: int
+    by_couple: bool
 
 
 class Model(Closable):
@@ -146,4 +147,5 @@ def as_model(model: Model | Origin | None, **options: Any) -> Model:
 def _table(model: Handle, table: int) -> Table:
     info = _header.TableInfo()
     model.call("model_describe_table", table, info)
-    return Table(**{name: getattr(info, name) for name, *_ in info._fields_})
+    fields = {name: getattr(info, name) for name, *_ in info._fields_}
+    return Table(**{**fields, "by_couple": bool(info.by_couple)})

@@ -102,7 +102,9 @@ class Calculator(calculator.Calculator):
         return [
             name
             for name, new in _structure(atoms).items()
-            if new.shape != old[name].shape or new.dtype != old[name].dtype or (new != old[name]).any()
+            if new.tobytes() != old[name].tobytes()
+            or new.shape != old[name].shape
+            or new.dtype != old[name].dtype
         ]
 
     def _given_or_last(self, atoms: Atoms | None) -> Atoms:
