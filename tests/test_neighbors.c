@@ -430,7 +430,8 @@ static void a_host_list_is_checked_trimmed_and_sorted(void **state) {
                             (int32_t[]){0, 1, 1, 1, 3, 3},
                             (int32_t[]){0, 3, 3},
                             (int32_t[]){3, 2, 0},
-                            (const double[][3]){{0, 2, 0}, {1, 0, 0}, {0, -2, 0}}};
+                            (const double[][3]){{0, 2, 0}, {1, 0, 0}, {0, -2, 0}},
+                            NULL};
     Finder finder;
     open_finder(&finder, 0, 1);
     assert_int_equal(neighbors_adopt(finder.neighbors, &list, &finder.pairs, NULL), GRADYN_OK);
