@@ -358,7 +358,7 @@ static void test_adopt(void **state) {
     static const int32_t firsts[] = {0, 3, 3, 4, 5}, centers[] = {0, 0, 0, 2, 3},
                          neighbors[] = {3, 1, 3, 1, 0};
     static const double vectors[][3] = {{1, 0, 0}, {0, 2, 0}, {0, 0, 3}, {1, 1, 0}, {0, 1, 1}};
-    const Pairs lists[] = {{4, 5, firsts, centers, neighbors, vectors}, {.offsets = firsts}, NULL};
+    const Pairs lists[] = {{4, 5, firsts, centers, neighbors, vectors, NULL}, {.offsets = firsts}};
     add_cube(1, 3, 1);
     add_cube(3, 3, 1);
     for (size_t list = 0; list < 2; list++) {

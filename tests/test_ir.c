@@ -59,7 +59,8 @@ static void the_interpreter_on_a_known_list(Bench *bench) {
                  (int32_t[]){0, 0, 0},
                  (int32_t[]){0, 0, 2},
                  (int32_t[]){1, 2, 1},
-                 (double[]){1, 0, 0, -2, 0, 0, 4, 0, 0}};
+                 (double[]){1, 0, 0, -2, 0, 0, 4, 0, 0},
+                 .triplets = 0};
     Values results =
         bench_parse(bench, ATOMS "%n = segment_max %x %neighbors\n%m = exp %n\n"
                                  "%j = gather %species %neighbors\n%p = linear %j %x {1 2 3 4 5 6}\n"

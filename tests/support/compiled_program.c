@@ -13,6 +13,10 @@ void compiled_require(const Device *device) {
 }
 
 Compiled compiled_create(Bench *bench, Value energies, Build build) {
+    return compiled_create_with(bench, energies, build, (Extras){0});
+}
+
+Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras extras) {
     const Device *device = build.device;
     gradyn_error error;
     DeviceFacts facts;
@@ -20,7 +24,9 @@ Compiled compiled_create(Bench *bench, Value energies, Build build) {
     Settings settings = {.device = device,
                          .arch = facts.arch,
                          .target = compile_target(device, build.precision),
-                         .exact = build.exact || build.precision == GRADYN_FLOAT64,
+                         .exact = build.exact || extras.hessians || build.precision == GRADYN_FLOAT64,
+                         .hessians = extras.hessians,
+                         .halo = extras.halo,
                          .dump = getenv("GRADYN_DUMP")};
     if (build.vector_bytes) {
         settings.target.lanes = build.vector_bytes / settings.target.real_size;
@@ -31,6 +37,9 @@ Compiled compiled_create(Bench *bench, Value energies, Build build) {
                          .cutoff = ROW_CUTOFF,
                          .element_count = ROW_ELEMENTS};
     memcpy(imported.elements, row_elements, sizeof row_elements);
+    const uint32_t *uses = ir_count_uses(bench->graph, bench->arena, &energies, 1);
+    if (uses[bench->potential.first.id] || uses[bench->potential.second.id])
+        imported.triplet_cutoff = ROW_TRIPLET_CUTOFF;
     Compiled compiled = {0};
     gradyn_evaluator_options options = {.struct_size = sizeof options, .threads = 2};
     if (model_from_plan(device, 0, compile_potential(&settings, &imported), &compiled.model, &error) ||
@@ -44,11 +53,21 @@ void compiled_free(Compiled compiled) {
     gradyn_model_free(compiled.model);
 }
 
+gradyn_pair_list compiled_list(const Rows *rows) {
+    return (gradyn_pair_list){sizeof(gradyn_pair_list),
+                              rows->atoms,
+                              rows->numbers,
+                              rows->pairs,
+                              rows->centers,
+                              rows->neighbors,
+                              rows->vectors,
+                              0};
+}
+
 Outcome compiled_evaluate(Bench *bench, Compiled compiled, const Rows *rows, const char *subject) {
     Outcome outcome = {
         NEW(bench->arena, double, rows->atoms), NEW(bench->arena, double, 3 * rows->atoms), {0}};
-    gradyn_pair_list list = {sizeof list,   rows->atoms,     rows->numbers, rows->pairs,
-                             rows->centers, rows->neighbors, rows->vectors, 0};
+    gradyn_pair_list list = compiled_list(rows);
     gradyn_result result = {
         .struct_size = sizeof result, .energies = outcome.energies, .forces = outcome.forces};
     gradyn_error error;

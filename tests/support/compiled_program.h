@@ -13,6 +13,11 @@ typedef struct {
     uint32_t vector_bytes; /* For the CPU: 0 for this processor's, else that size with 16 registers. */
 } Build;
 
+/* As in gradyn_options. */
+typedef struct {
+    bool hessians, halo;
+} Extras;
+
 typedef struct {
     gradyn_model *model;
     gradyn_evaluator *evaluator;
@@ -23,6 +28,7 @@ void compiled_require(const Device *device);
 
 /* With $GRADYN_DUMP, the passes are written there. */
 Compiled compiled_create(Bench *bench, Value energies, Build build);
+Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras extras);
 void compiled_free(Compiled compiled);
 
 typedef struct {
@@ -30,6 +36,7 @@ typedef struct {
     double virial[9];
 } Outcome;
 
+gradyn_pair_list compiled_list(const Rows *rows);
 /* Fails the test, naming `subject`, on an error. */
 Outcome compiled_evaluate(Bench *bench, Compiled compiled, const Rows *rows, const char *subject);
 /* The same by the interpreter, from the program as it is. */

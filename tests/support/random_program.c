@@ -328,6 +328,51 @@ static void add_long_loop(Maker *maker, uint32_t width) {
 static void add_long_wide(Maker *maker) { add_long_loop(maker, wide(maker)); }
 static void add_long_scalar(Maker *maker) { add_long_loop(maker, 1); }
 
+/* The order within a triplet is the runtime's choice, so both orders get the same weights. */
+static void add_angles(Maker *maker) {
+    Graph *graph = maker->graph;
+    const Potential *potential = maker->potential;
+    Value ends[] = {potential->first, potential->second}, stream = pick_of_width(maker, PAIRS, wide(maker));
+    Value dot = number(maker, 0);
+    for (int axis = 0; axis < 3; axis++)
+        dot = ir_add(graph, dot,
+                     ir_mul(graph, ir_gather(graph, potential->vector[axis], ends[0]),
+                            ir_gather(graph, potential->vector[axis], ends[1])));
+    for (int round = 0; round < 3; round++) {
+        Op op = round == 1 ? OP_SEGMENT_MAX : OP_SEGMENT_SUM;
+        uint32_t width = round == 2 ? 1 : wide(maker);
+        uint64_t random = maker->bench->random;
+        Value sums[2];
+        for (int own = 0; own < 2; own++) {
+            maker->bench->random = random;
+            Value inputs[] = {ir_unary(graph, OP_SIN, dot),
+                              ir_unary(graph, OP_SIN, ir_gather(graph, stream, ends[1 - own]))};
+            Value key = ir_gather(graph, key_through(maker, potential->neighbors), ends[own]);
+            sums[own] =
+                reduce_rows(maker, op, layer(maker, round ? (Value){0} : key, inputs, 2, width), ends[own]);
+        }
+        stream = ir_binary(graph, OP_MAX, sums[0], sums[1]);
+        if (op == OP_SEGMENT_SUM) stream = ir_add(graph, sums[0], sums[1]);
+        Value state = put(maker, ATOMS, reduce_rows(maker, OP_SEGMENT_SUM, stream, potential->centers));
+        if (!round) stream = mix(maker, stream, ir_gather(graph, state, potential->neighbors));
+    }
+}
+
+static void add_bonds(Maker *maker) {
+    Graph *graph = maker->graph;
+    const Potential *potential = maker->potential;
+    Value bond = pick(maker, PAIRS);
+    for (int round = 0; round < 2; round++) {
+        Value inputs[] = {bond, pick(maker, RADIAL), ir_gather(graph, pick(maker, ATOMS), potential->centers),
+                          potential->vector[round]};
+        for (size_t i = 1; i < COUNT_OF(inputs); i++)
+            inputs[i] = ir_gather(graph, inputs[i], potential->reverse);
+        Value own = layer(maker, (Value){0}, inputs, COUNT_OF(inputs), round ? 1 : wide(maker));
+        bond = ir_mul(graph, own, ir_gather(graph, own, potential->reverse));
+        put(maker, ATOMS, reduce_rows(maker, OP_SEGMENT_SUM, bond, potential->centers));
+    }
+}
+
 static void (*const motifs[MOTIF_COUNT])(Maker *maker) = {
     [MOTIF_LAYERS] = add_layers,
     [MOTIF_PAIR_STREAM] = add_pair_stream,
@@ -340,6 +385,8 @@ static void (*const motifs[MOTIF_COUNT])(Maker *maker) = {
     [MOTIF_EVERY_FUNCTION] = add_every_function,
     [MOTIF_LONG_WIDE] = add_long_wide,
     [MOTIF_LONG_SCALAR] = add_long_scalar,
+    [MOTIF_ANGLES] = add_angles,
+    [MOTIF_BONDS] = add_bonds,
 };
 
 /* Whole programs */

@@ -17,6 +17,9 @@ typedef enum {
     MOTIF_EVERY_FUNCTION, /* Every elementwise operation. */
     MOTIF_LONG_WIDE,      /* A wide loop that must be cut into pieces. */
     MOTIF_LONG_SCALAR,    /* The same for a scalar loop. */
+    /* These two need a list with all pairs in both directions. */
+    MOTIF_ANGLES, /* Dense layers on triplets, summed and maximised into pairs, in two phases. */
+    MOTIF_BONDS,  /* Features that a pair shares with its reverse. */
     MOTIF_COUNT
 } Motif;
 

@@ -117,14 +117,57 @@ Rows rows_of_lengths(Bench *bench, const double *distances, size_t count) {
     return rows;
 }
 
+static double length_of(const double *vector) { return hypot(vector[0], hypot(vector[1], vector[2])); }
+
+static void link_pairs(Bench *bench, Rows *rows) {
+    rows->reverse = NEW(bench->arena, int32_t, rows->pairs);
+    rows->first = NEW(bench->arena, int32_t, rows->pairs * rows->atoms);
+    rows->second = NEW(bench->arena, int32_t, rows->pairs * rows->atoms);
+    for (size_t a = 0; a < rows->pairs; a++)
+        for (size_t b = 0; b < rows->pairs; b++) {
+            if (rows->centers[a] == rows->neighbors[b] && rows->neighbors[a] == rows->centers[b])
+                rows->reverse[a] = (int32_t)b;
+            if (a >= b || rows->centers[a] != rows->centers[b] ||
+                fmax(length_of(rows->vectors + 3 * a), length_of(rows->vectors + 3 * b)) >=
+                    ROW_TRIPLET_CUTOFF)
+                continue;
+            rows->first[rows->triplets] = (int32_t)a;
+            rows->second[rows->triplets++] = (int32_t)b;
+        }
+}
+
+Rows rows_of_rod(Bench *bench, size_t atoms, double length) {
+    Rows rows = rows_create(bench, atoms, atoms * atoms);
+    rows.positions = bench_numbers(bench, 3 * atoms, 1.7);
+    for (size_t atom = 0; atom < atoms; atom++)
+        rows.positions[3 * atom] = length * (double)atom / (double)atoms;
+    for (size_t center = 0; center < atoms; center++)
+        for (size_t neighbor = 0; neighbor < atoms; neighbor++) {
+            double vector[3];
+            for (size_t axis = 0; axis < 3; axis++)
+                vector[axis] = rows.positions[3 * neighbor + axis] - rows.positions[3 * center + axis];
+            if (center == neighbor || length_of(vector) >= ROW_CUTOFF) continue;
+            memcpy(rows.vectors + 3 * rows.pairs, vector, sizeof vector);
+            rows.centers[rows.pairs] = (int32_t)center;
+            rows.neighbors[rows.pairs++] = (int32_t)neighbor;
+        }
+    link_pairs(bench, &rows);
+    return rows;
+}
+
 Binding rows_binding(const Rows *rows) {
-    return (Binding){
-        .rows = {[DOMAIN_ATOMS] = rows->atoms, [DOMAIN_PAIRS] = rows->pairs, [DOMAIN_SYSTEMS] = 1},
-        .arrays = {[ARRAY_SPECIES] = rows->species,
-                   [ARRAY_CENTERS] = rows->centers,
-                   [ARRAY_NEIGHBORS] = rows->neighbors,
-                   [ARRAY_SYSTEMS] = rows->systems,
-                   [ARRAY_VECTORS] = rows->vectors}};
+    return (Binding){.rows = {[DOMAIN_ATOMS] = rows->atoms,
+                              [DOMAIN_PAIRS] = rows->pairs,
+                              [DOMAIN_SYSTEMS] = 1,
+                              [DOMAIN_TRIPLETS] = rows->triplets},
+                     .arrays = {[ARRAY_SPECIES] = rows->species,
+                                [ARRAY_CENTERS] = rows->centers,
+                                [ARRAY_NEIGHBORS] = rows->neighbors,
+                                [ARRAY_SYSTEMS] = rows->systems,
+                                [ARRAY_REVERSE] = rows->reverse,
+                                [ARRAY_FIRST] = rows->first,
+                                [ARRAY_SECOND] = rows->second,
+                                [ARRAY_VECTORS] = rows->vectors}};
 }
 
 double *rows_interpret(Bench *bench, const Rows *rows, Value value, uint32_t domain) {

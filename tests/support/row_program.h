@@ -9,6 +9,7 @@
 
 enum { ROW_ELEMENTS = 3 };
 #define ROW_CUTOFF 4.0
+#define ROW_TRIPLET_CUTOFF 3.0
 
 extern const int32_t row_elements[ROW_ELEMENTS];
 
@@ -50,12 +51,18 @@ typedef struct {
     size_t atoms, pairs;
     int32_t *species, *numbers, *systems, *centers, *neighbors;
     double *vectors;
+    /* Only for rows_of_rod. */
+    size_t triplets;
+    int32_t *reverse, *first, *second;
+    double *positions;
 } Rows;
 
 /* Pairs have lengths between `shortest` and the cutoff. About one atom in five is the centre of none. */
 Rows rows_random(Bench *bench, size_t atoms, size_t most_neighbors, double shortest);
 /* Atom i has one pair, of length distances[i] along x, with the last atom, which has none. */
 Rows rows_of_lengths(Bench *bench, const double *distances, size_t count);
+/* Atoms scattered through a rod along x, in that order, with all their pairs and triplets. */
+Rows rows_of_rod(Bench *bench, size_t atoms, double length);
 Binding rows_binding(const Rows *rows);
 
 /* A value as [row][lane] on the given domain, even if it is a constant. */
