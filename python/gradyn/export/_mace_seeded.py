@@ -64,7 +64,7 @@ ARCHITECTURES = {
 
 @default_dtype(torch.float64)
 def build_seeded(architecture: str, seed: int, **changes: Any) -> torch.nn.Module:
-    """Return a float64 model whose trainable weights are exact in float32. `changes` go to its constructor."""
+    """Return a float64 model whose trainable weights are exact in float32. `changes` go to MACE."""
     options = {**ARCHITECTURES[architecture], **changes}
     elements = options["atomic_numbers"]
     torch.manual_seed(seed)

@@ -1,7 +1,6 @@
 """Export any PyTorch function of the contract's inputs."""
 
 import contextlib
-import copy
 import inspect
 import io
 import logging
@@ -46,7 +45,7 @@ def export_torch(
     gradyn runs the graph in `precision`, on samples and on `structures`. It must agree with the ASE
     `calculator`, or else with the model under autograd. If not, ExportError is raised and `path` is left as
     it was. The errors are printed to standard error unless `quiet`. `dynamo=False` picks PyTorch's older
-    exporter. The model is not changed.
+    exporter. The model is left as it was.
     """
     target = check_destination(path)
     check_precision(precision)
@@ -86,14 +85,32 @@ def sum_rows(values: torch.Tensor, index: torch.Tensor, rows: int) -> torch.Tens
 
 
 class Energies(torch.nn.Module):
-    """A private copy of a model, in one precision, that takes its inputs in order."""
+    """A model that takes its inputs in order. It is to be called within `converted`."""
 
     def __init__(self, model: Callable[..., torch.Tensor], contract: Contract, dtype: torch.dtype) -> None:
         super().__init__()
-        is_module = isinstance(model, torch.nn.Module)
-        self.model = copy.deepcopy(model) if is_module else model
-        self.names, self.dtype = contract.names, dtype
-        self.to("cpu", dtype).eval().requires_grad_(False)
+        self.model, self.names, self.dtype = model, contract.names, dtype
+
+    @contextlib.contextmanager
+    def converted(self) -> Iterator[None]:
+        """Put the model on the CPU, in `dtype` and in evaluation mode, and then back as it was.
+
+        A copy would not do: lambdas would keep the old weights, and e3nn scripts its modules when copied.
+        """
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(default_dtype(self.dtype))
+            for part in self.modules():
+                stack.callback(setattr, part, "training", part.training)
+                part.training = False
+                for store in (part._parameters, part._buffers):
+                    for name, tensor in [item for item in store.items() if item[1] is not None]:
+                        stack.callback(store.__setitem__, name, tensor)
+                        store[name] = self._convert(tensor)
+            yield
+
+    def _convert(self, tensor: torch.Tensor) -> torch.Tensor:
+        plain = tensor.detach().to("cpu", self.dtype if tensor.is_floating_point() else None)
+        return torch.nn.Parameter(plain, False) if isinstance(tensor, torch.nn.Parameter) else plain
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return self.model(**dict(zip(self.names, inputs, strict=True)))
@@ -110,7 +127,7 @@ def runnable(model: Callable[..., torch.Tensor], contract: Contract, precision: 
     for name in (precision, {"float32": "float64", "float64": "float32"}[precision]):
         try:
             module = Energies(model, contract, getattr(torch, name))
-            with default_dtype(module.dtype):
+            with module.converted():
                 energies = module(*module.arguments(inputs))
         except Exception as error:  # The model is foreign code.
             errors.append(error)
@@ -128,7 +145,7 @@ def autograd_reference(model: Callable[..., torch.Tensor], contract: Contract) -
     def differentiate(inputs: Inputs) -> tuple[Reals, Reals]:
         arguments = module.arguments(inputs)
         vectors = arguments[contract.names.index("vectors")].requires_grad_()
-        with torch.enable_grad(), default_dtype(module.dtype):
+        with torch.enable_grad(), module.converted():
             energies = module(*arguments)
             # The second term gives a gradient even where there are no pairs.
             (slopes,) = torch.autograd.grad(energies.sum() + 0 * vectors.sum(), vectors)
@@ -162,13 +179,14 @@ def trace(
     """Return the model's graph, and what to tell the user should a size turn out to be baked in."""
     module = runnable(model, contract, precision)
     arguments = module.arguments(contract.inputs(contract.traced_sample()))
-    with default_dtype(module.dtype):
+    with module.converted():
         with _Escapes({len(argument) for argument in arguments}) as escapes:
             module(*arguments)
         suspects = ["Likely causes:", *list(escapes.places)[:5]] if escapes.places else []
         advice = "\n  ".join([" ".join([ADVICE, *suspects[:1]]), *suspects[1:]])
         try:
-            with _hushed():
+            # opt_einsum orders a contraction by the traced sizes, which would fix them.
+            with _hushed(), torch.backends.opt_einsum.flags(enabled=False):
                 return (_trace_dynamo if dynamo else _trace_script)(module, arguments), advice
         except ImportError:
             raise
@@ -181,7 +199,7 @@ def _trace_dynamo(module: Energies, arguments: tuple[torch.Tensor, ...]) -> onnx
     program = torch.onnx.export(
         module,
         arguments,
-        input_names=module.names,
+        input_names=list(module.names),
         output_names=["energies"],
         dynamic_shapes=(tuple({0: sizes[DOMAINS[name]]} for name in module.names),),
         dynamo=True,
@@ -197,7 +215,7 @@ def _trace_script(module: Energies, arguments: tuple[torch.Tensor, ...]) -> onnx
         module,
         arguments,
         content,
-        input_names=module.names,
+        input_names=list(module.names),
         output_names=["energies"],
         dynamic_axes={"energies": {0: "atoms"}, **{name: {0: DOMAINS[name]} for name in module.names}},
         dynamo=False,
