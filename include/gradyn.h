@@ -46,7 +46,8 @@ typedef enum {
     GRADYN_COMPILER_FAILED = 6, /* The device's compiler is missing or rejected the generated code. */
     GRADYN_NO_DEVICE = 7,       /* The device asked for is not available, or failed. */
     GRADYN_NOT_FINITE = 8,      /* The model gave NaN or infinity for this structure. */
-    GRADYN_INTERNAL_ERROR = 9   /* A fault in gradyn. */
+    GRADYN_INTERNAL_ERROR = 9,  /* A fault in gradyn. */
+    GRADYN_UNSTABLE = 10        /* A run of dynamics blew up. */
 } gradyn_status;
 
 typedef struct {
@@ -310,6 +311,76 @@ typedef struct {
 
 GRADYN_API gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator,
                                                    gradyn_evaluator_info *info, gradyn_error *error);
+
+/* Motion: molecular dynamics on the evaluator's device. Times are in fs, temperatures in K, pressures in GPa
+ * and masses in daltons. */
+
+typedef struct gradyn_motion gradyn_motion;
+
+typedef enum {
+    GRADYN_NVE = 0, /* Velocity Verlet. */
+    GRADYN_NVT = 1, /* With a Langevin thermostat. */
+    GRADYN_NPT = 2  /* And a Langevin piston that scales the cell, which must be periodic, isotropically. */
+} gradyn_ensemble;
+
+/* The arrays are the host's, and are copied. */
+typedef struct {
+    size_t struct_size;
+    gradyn_ensemble ensemble;
+    double timestep;        /* Must be above 0. */
+    double temperature;     /* Of the thermostat, and of drawn velocities. */
+    double pressure;        /* Of the barostat. */
+    double thermostat_time; /* The inverse of the friction. 0: 100 fs. */
+    double barostat_time;   /* Sets the piston's mass. 0: 1000 fs. */
+    double max_move;        /* Å. An atom fast enough to move further in a step is a blow-up. 0: 1 Å. */
+    uint64_t seed;          /* A random number depends on nothing but this, the step and the atom. */
+    const double *masses;   /* [atoms]. NULL: the standard ones. */
+    /* [atoms][3], Å/fs. NULL: drawn, and scaled to exactly `temperature`. */
+    const double *velocities;
+    /* [atoms][3][3]: the orthogonal projection on the directions in which each atom may move, such as 0 for a
+     * fixed atom. NULL: all are free. A barostat carries fixed atoms along with the cell. */
+    const double *freedom;
+} gradyn_motion_options;
+
+/* The caller points the arrays at the host's memory, or leaves them NULL. */
+typedef struct {
+    size_t struct_size;
+    double *positions;  /* [atoms][3], never wrapped. */
+    double *velocities; /* [atoms][3], Å/fs. */
+    uint64_t step;
+    double cell[3][3];
+    double strain_rate; /* Of the cell's lengths, per fs. */
+    double heat;        /* eV that the thermostat has put in. */
+    /* The rest follows from the above. */
+    double *energies; /* [atoms] */
+    double *forces;   /* [atoms][3], on fixed atoms too. */
+    double potential, kinetic;
+    double conserved; /* The energy, with the barostat's and less the heat. Its drift is the run's error. */
+    double temperature;
+    size_t degrees_of_freedom; /* Three are left out where the momentum is conserved. */
+    double volume;             /* 0 where there is no stress. */
+    double pressure;           /* With the kinetic part. 0 where there is no stress. */
+    double stress[3][3];       /* As in gradyn_result: without the kinetic part, in eV/Å³. */
+} gradyn_motion_state;
+
+/* Evaluates the structure as step 0. The evaluator must outlive the motion, and is faster with a skin. It may
+ * serve other calls in between, on the same thread. */
+GRADYN_API gradyn_status gradyn_motion_create(gradyn_evaluator *evaluator, const gradyn_structure *structure,
+                                              const gradyn_motion_options *options, gradyn_motion **motion,
+                                              gradyn_error *error);
+GRADYN_API void gradyn_motion_free(gradyn_motion *motion);
+
+/* After a failure the motion stays at the last good step. A blow-up is GRADYN_UNSTABLE, and its message names
+ * the step and the atom. The bits do not depend on how a run is divided into calls. */
+GRADYN_API gradyn_status gradyn_motion_advance(gradyn_motion *motion, uint64_t steps, gradyn_error *error);
+
+/* Without arrays this does not touch the device. */
+GRADYN_API gradyn_status gradyn_motion_read(gradyn_motion *motion, gradyn_motion_state *state,
+                                            gradyn_error *error);
+/* Takes the state's fields from `positions` to `heat`. With the options, model and device of the run that
+ * they were read from, the motion goes on with that run's bits. A failure changes nothing. */
+GRADYN_API gradyn_status gradyn_motion_restore(gradyn_motion *motion, const gradyn_motion_state *state,
+                                               gradyn_error *error);
 
 /* Functions: any ONNX graph, with its derivatives */
 

@@ -1,1 +1,150 @@
-/* The kernels that move atoms on a GPU. */
+/* What a step of dynamics does to one atom, and the kernels that do it on a GPU. src/motion compiles this
+ * text for the CPU too.
+ *
+ * An atom's mobility is its inverse mass in Å²/(eV fs²). `long` has 64 bits. */
+#ifndef EMIT_EMBEDDED_GPU_MOTION_H
+#define EMIT_EMBEDDED_GPU_MOTION_H
+
+#ifndef KERNEL
+#include <math.h>
+#define FUNCTION static inline
+#define GLOBAL
+#endif
+
+/* Independent streams of random numbers. */
+enum { NOISE_THERMOSTAT, NOISE_PISTON, NOISE_START };
+
+/* Philox4x32-10, by Salmon, Moraes, Dror and Shaw (2011): turns a counter into 128 random bits. */
+FUNCTION void motion_scramble(unsigned int words[4], unsigned long key) {
+    unsigned int low = (unsigned int)key, high = (unsigned int)(key >> 32);
+    for (int pass = 0; pass < 10; pass++, low += 0x9E3779B9u, high += 0xBB67AE85u) {
+        const unsigned long first = 0xD2511F53ul * words[0], second = 0xCD9E8D57ul * words[2];
+        words[0] = (unsigned int)(second >> 32) ^ words[1] ^ low;
+        words[1] = (unsigned int)second;
+        words[2] = (unsigned int)(first >> 32) ^ words[3] ^ high;
+        words[3] = (unsigned int)first;
+    }
+}
+
+/* Three standard normal numbers, by Box and Muller's method. Checkpoints rely on these never changing. */
+FUNCTION void motion_draw(double normals[3], long seed, int stream, long step, long atom) {
+    unsigned int words[4] = {(unsigned int)atom, (unsigned int)stream, (unsigned int)step,
+                             (unsigned int)((unsigned long)step >> 32)};
+    motion_scramble(words, (unsigned long)seed);
+    const double unit = 1.0 / 4294967296.0, turn = 6.283185307179586 * unit;
+    const double radius = sqrt(-2 * log((words[0] + 0.5) * unit)), angle = turn * words[1];
+    normals[0] = radius * cos(angle);
+    normals[1] = radius * sin(angle);
+    normals[2] = sqrt(-2 * log((words[2] + 0.5) * unit)) * cos(turn * words[3]);
+}
+
+/* What stays the same through a run. */
+typedef struct {
+    GLOBAL const double *mobilities, *freedom;
+    long constrained; /* If 0, `freedom` is not read. */
+} Inertia;
+
+FUNCTION void motion_confine(Inertia inertia, long atom, double vector[3]) {
+    if (!inertia.constrained) return;
+    GLOBAL const double *rows = inertia.freedom + 9 * atom;
+    const double x = vector[0], y = vector[1], z = vector[2];
+    for (int a = 0; a < 3; a++) vector[a] = rows[3 * a] * x + rows[3 * a + 1] * y + rows[3 * a + 2] * z;
+}
+
+/* The change of velocity over `time`. */
+FUNCTION void motion_impulse(Inertia inertia, long atom, GLOBAL const double *forces, double time,
+                             double impulse[3]) {
+    for (int a = 0; a < 3; a++) impulse[a] = time * inertia.mobilities[atom] * forces[3 * atom + a];
+    motion_confine(inertia, atom, impulse);
+}
+
+/* One step's numbers. */
+typedef struct {
+    double time;    /* The timestep. */
+    double stretch; /* Of the cell over half of it. Velocities shrink by as much. */
+    double keep;    /* The share of a velocity that the friction leaves. */
+    double noise;   /* The square root of (1 - keep²) kT. */
+    long seed, step;
+} Stride;
+
+/* Before the forces are renewed: half a kick, and the move. */
+FUNCTION void motion_move_atom(Inertia inertia, Stride stride, long atom, GLOBAL const double *forces,
+                               GLOBAL const double *positions, GLOBAL const double *velocities,
+                               GLOBAL double *new_positions, GLOBAL double *new_velocities) {
+    double impulse[3];
+    motion_impulse(inertia, atom, forces, stride.time / 2, impulse);
+    for (long a = 0, i = 3 * atom; a < 3; a++, i++) {
+        const double velocity = velocities[i] / stride.stretch + impulse[a];
+        new_velocities[i] = velocity;
+        new_positions[i] = (positions[i] * stride.stretch + velocity * stride.time) * stride.stretch;
+    }
+}
+
+/* What the host needs to know of some atoms. */
+typedef struct {
+    double kicked, kinetic; /* Their kinetic energy before and after the thermostat. */
+    double top;             /* The largest squared speed before it. */
+    long fastest;
+} Census;
+
+FUNCTION Census motion_join(Census a, Census b) {
+    const Census joined = {a.kicked + b.kicked, a.kinetic + b.kinetic, b.top > a.top ? b.top : a.top,
+                           b.top > a.top ? b.fastest : a.fastest};
+    return joined;
+}
+
+/* After the forces are renewed: half a kick, and the thermostat. A stride of no time only counts. */
+FUNCTION Census motion_kick_atom(Inertia inertia, Stride stride, long atom, GLOBAL const double *forces,
+                                 GLOBAL double *velocities) {
+    const double mobility = inertia.mobilities[atom];
+    double impulse[3], normals[3] = {0, 0, 0}, spread = 0, before = 0, after = 0;
+    motion_impulse(inertia, atom, forces, stride.time / 2, impulse);
+    if (stride.noise > 0) {
+        motion_draw(normals, stride.seed, NOISE_THERMOSTAT, stride.step, atom);
+        motion_confine(inertia, atom, normals);
+        spread = stride.noise * sqrt(mobility);
+    }
+    for (int a = 0; a < 3; a++) {
+        const double kicked = (velocities[3 * atom + a] + impulse[a]) / stride.stretch;
+        const double velocity = stride.keep * kicked + spread * normals[a];
+        velocities[3 * atom + a] = velocity;
+        before += kicked * kicked;
+        after += velocity * velocity;
+    }
+    const Census census = {before / (2 * mobility), after / (2 * mobility), before, atom};
+    return census;
+}
+
+#ifdef KERNEL
+
+KERNEL move_atoms(GLOBAL const double *mobilities, GLOBAL const double *freedom, long constrained, long atoms,
+                  double time, double stretch, GLOBAL const double *forces, GLOBAL const double *positions,
+                  GLOBAL const double *velocities, GLOBAL double *new_positions,
+                  GLOBAL double *new_velocities) {
+    const Inertia inertia = {mobilities, freedom, constrained};
+    const Stride stride = {time, stretch, 1, 0, 0, 0};
+    if (ITEM < atoms)
+        motion_move_atom(inertia, stride, ITEM, forces, positions, velocities, new_positions, new_velocities);
+}
+
+/* Each group writes one census, in an order that depends only on the number of atoms. */
+KERNEL kick_atoms(GLOBAL const double *mobilities, GLOBAL const double *freedom, long constrained, long atoms,
+                  double time, double stretch, double keep, double noise, long seed, long step,
+                  GLOBAL const double *forces, GLOBAL double *velocities, GLOBAL Census *censuses) {
+    SHARED Census parts[GROUP_SIZE];
+    const Inertia inertia = {mobilities, freedom, constrained};
+    const Stride stride = {time, stretch, keep, noise, seed, step};
+    Census own = {0, 0, 0, 0};
+    for (long atom = ITEM; atom < atoms; atom += GROUPS * GROUP_SIZE)
+        own = motion_join(own, motion_kick_atom(inertia, stride, atom, forces, velocities));
+    parts[THREAD] = own;
+    BARRIER();
+    for (int reach = GROUP_SIZE / 2; reach > 0; reach /= 2) {
+        if (THREAD < reach) parts[THREAD] = motion_join(parts[THREAD], parts[THREAD + reach]);
+        BARRIER();
+    }
+    if (THREAD == 0) censuses[GROUP] = parts[0];
+}
+
+#endif
+#endif
