@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* A synopsis with more flags than this shows only those that are required. */
+enum { SYNOPSIS_FLAGS = 10 };
+
 static const Command *const commands[] = {
     &command_eval,  &command_relax,   &command_md,   &command_hessian, &command_ipi,
     &command_bench, &command_compile, &command_info, &command_devices, &command_convert};
@@ -37,7 +40,8 @@ static void print_usage(FILE *stream, const Command *command) {
     }
     fprintf(stream, "Usage: gradyn %s", command->name);
     for (size_t i = 0; i < operand_count(command); i++) fprintf(stream, " %s", command->operands[i]);
-    options_print_synopsis(stream, command->flags, command->required);
+    bool is_long = __builtin_popcountll(command->flags) > SYNOPSIS_FLAGS;
+    options_print_synopsis(stream, is_long ? command->required : command->flags, command->required);
     fputs(" [FLAGS]\n", stream);
 }
 
@@ -61,17 +65,6 @@ static void print_help(void) {
          "\nExample:\n"
          "  gradyn eval model.onnx crystal.extxyz -o result.extxyz\n"
          "\n'gradyn COMMAND --help' describes a command.");
-}
-
-bool command_output_format(const char *path, const Options *options, const Format **format,
-                           Failure *failure) {
-    *format = format_by_name(path);
-    if (!(*format)->write)
-        return FAIL_USAGE(failure, "'%s' names %s, but only extended XYZ is written; use .extxyz or .xyz",
-                          path, (*format)->description);
-    if (options->json && output_is_standard(path))
-        return FAIL_USAGE(failure, "--json and -o %s would both write to standard output", path);
-    return true;
 }
 
 static bool dispatch(const Command *command, const Options *options, Failure *failure) {
@@ -99,7 +92,7 @@ ExitStatus command_main(int count, char *const *arguments) {
     if (parsed && dispatch(command, &options, &failure) && output_flush(stdout, "standard output", &failure))
         return STATUS_DONE;
     fflush(stdout);
-    console_say("error: ", failure.message);
+    console_say(failure.status > STATUS_SIGNALLED ? "" : "error: ", failure.message);
     if (failure.status == STATUS_USAGE) {
         print_usage(stderr, command);
         fprintf(stderr, "'gradyn %s%s--help' says more.\n", command ? command->name : "", command ? " " : "");

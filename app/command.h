@@ -2,8 +2,8 @@
 #ifndef APP_COMMAND_H
 #define APP_COMMAND_H
 
-#include "formats.h"
 #include "options.h"
+#include "span.h"
 
 typedef struct {
     const char *name;
@@ -20,9 +20,5 @@ extern const Command command_eval, command_bench, command_compile, command_info,
 
 /* Runs a command line, without the program's name, and reports any failure on standard error. */
 ExitStatus command_main(int count, char *const *arguments);
-
-/* Chooses the format for a structure written to `path`; refuses one that cannot be written, and a clash with
- * --json on standard output. */
-bool command_output_format(const char *path, const Options *options, const Format **format, Failure *failure);
 
 #endif

@@ -4,6 +4,7 @@
 #include "span.h"
 
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
 
 Progress console_progress(bool quiet) { return (Progress){.enabled = !quiet && isatty(STDERR_FILENO)}; }
@@ -28,6 +29,12 @@ void console_show(Progress *progress, const char *text) {
     progress->shown = span_print_safely(stderr, "gradyn: ", room);
     progress->shown += span_print_safely(stderr, text, room - progress->shown);
     fflush(stderr);
+}
+
+double console_clock(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
 void console_say(const char *label, const char *text) {

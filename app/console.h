@@ -16,6 +16,9 @@ Progress console_progress(bool quiet);
 void console_show(Progress *progress, const char *text);
 void console_erase(Progress *progress);
 
+/* Seconds on a clock that never goes back. */
+double console_clock(void);
+
 /* Prints "gradyn: ", the label and the text as one line. */
 void console_say(const char *label, const char *text);
 

@@ -4,7 +4,13 @@
 
 #include <stdbool.h>
 
-typedef enum { STATUS_DONE = 0, STATUS_FAILED = 1, STATUS_USAGE = 2, STATUS_NOT_CONVERGED = 3 } ExitStatus;
+typedef enum {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+    STATUS_NOT_CONVERGED = 3,
+    STATUS_SIGNALLED = 128 /* Plus the number of the signal that asked the command to stop. */
+} ExitStatus;
 
 typedef struct {
     ExitStatus status;

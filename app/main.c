@@ -27,5 +27,11 @@ int main(int argc, char **argv) {
     occupy_standard_descriptors();
     /* Messages of processes that share a log stay whole. */
     setvbuf(stderr, NULL, _IOLBF, 0);
-    return (int)command_main(argc - 1, argv + 1);
+    int status = (int)command_main(argc - 1, argv + 1);
+    /* A shell ends its loop only if the program died of the signal. */
+    if (status > STATUS_SIGNALLED) {
+        signal(status - STATUS_SIGNALLED, SIG_DFL);
+        raise(status - STATUS_SIGNALLED);
+    }
+    return status;
 }

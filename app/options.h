@@ -19,6 +19,21 @@ typedef enum {
     FLAG_PRESSURE,
     FLAG_METHOD,
     FLAG_STEPS,
+    FLAG_ENSEMBLE,
+    FLAG_TIMESTEP,
+    FLAG_TEMPERATURE,
+    FLAG_SEED,
+    FLAG_DRAW_VELOCITIES,
+    FLAG_THERMOSTAT_TIME,
+    FLAG_BAROSTAT_TIME,
+    FLAG_MAX_MOVE,
+    FLAG_OUTPUT_EVERY,
+    FLAG_LOG,
+    FLAG_LOG_EVERY,
+    FLAG_PLOT,
+    FLAG_CHECKPOINT,
+    FLAG_CHECKPOINT_EVERY,
+    FLAG_RESUME,
     FLAG_FORCE,
     FLAG_UNIX,
     FLAG_CONNECT,
@@ -52,6 +67,12 @@ typedef struct {
     size_t steps;
     const char *method, *unix_socket, *connect, *elements, *format, *output_format; /* NULL if not given. */
     bool cell, force;
+    gradyn_ensemble ensemble;
+    double timestep, thermostat_time, barostat_time; /* fs. */
+    double temperature, max_move;                    /* K and Å. */
+    size_t seed, output_every, log_every, checkpoint_every;
+    const char *log, *plot, *checkpoint; /* NULL if not given. */
+    bool draw_velocities, resume;
     gradyn_precision precision;
     int threads; /* 0: all cores. */
     bool exact, json, quiet, help, version;
@@ -69,5 +90,6 @@ void options_print_help(FILE *stream, FlagSet set);
 void options_print_synopsis(FILE *stream, FlagSet set, FlagSet required);
 
 const char *options_precision_name(gradyn_precision precision);
+const char *options_ensemble_name(gradyn_ensemble ensemble);
 
 #endif

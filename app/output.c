@@ -31,6 +31,17 @@ static bool names_descriptor(const char *path) {
            strncmp(path, "/proc/self/fd/", 14) == 0;
 }
 
+bool output_is_stream(const char *path) {
+    struct stat status;
+    return output_is_standard(path) ||
+           (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || names_descriptor(path)));
+}
+
+bool output_would_replace(const char *path) {
+    struct stat status;
+    return !output_is_stream(path) && stat(path, &status) == 0 && status.st_size > 0;
+}
+
 /* The path of `name` in the folder that holds `sibling`. `path` may be `sibling` itself. */
 static bool path_beside(char path[PATH_MAX], const char *sibling, const char *name) {
     const char *slash = name[0] == '/' ? NULL : strrchr(sibling, '/');
@@ -56,6 +67,25 @@ static bool follow_links(char target[PATH_MAX], const char *path) {
     }
     errno = ELOOP;
     return false;
+}
+
+/* Finds the folder that `path` leads to, and returns its name there, within `target`; or NULL. */
+static const char *locate(const char *path, char target[PATH_MAX], struct stat *folder) {
+    char beside[PATH_MAX];
+    if (!follow_links(target, path) || !path_beside(beside, target, ".") || stat(beside, folder) != 0)
+        return NULL;
+    const char *slash = strrchr(target, '/');
+    return slash ? slash + 1 : target;
+}
+
+bool output_collides(const char *path, const char *other) {
+    if (output_is_stream(path) || output_is_stream(other))
+        return output_is_standard(path) && output_is_standard(other);
+    struct stat ours, theirs;
+    if (stat(path, &ours) == 0 && stat(other, &theirs) == 0) return same_file(&ours, &theirs);
+    char targets[2][PATH_MAX];
+    const char *name = locate(path, targets[0], &ours), *other_name = locate(other, targets[1], &theirs);
+    return name && other_name && same_file(&ours, &theirs) && strcmp(name, other_name) == 0;
 }
 
 static void name_descriptor(char path[32], int descriptor) {
@@ -99,10 +129,9 @@ static int create_temporary(Output *output) {
 }
 
 static int open_descriptor(Output *output, const char *path) {
+    if (output_is_stream(path)) return open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     struct stat status;
     bool exists = stat(path, &status) == 0;
-    if (exists && (!S_ISREG(status.st_mode) || names_descriptor(path)))
-        return open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     /* A rename would get around the protection of a read-only file. */
     if ((exists && access(path, W_OK) != 0) || !follow_links(output->target, path)) return -1;
     int descriptor = create_temporary(output);

@@ -18,6 +18,13 @@ typedef struct {
 /* Whether `path` is "-" or another name for standard output. */
 bool output_is_standard(const char *path);
 
+/* Whether `path` is written in place: standard output, a device or a pipe. */
+bool output_is_stream(const char *path);
+/* Whether writing to `path` would replace a file that holds something. */
+bool output_would_replace(const char *path);
+/* Whether two paths name one file, which need not exist yet, or both name standard output. */
+bool output_collides(const char *path, const char *other);
+
 /* Standard output, devices and pipes are written in place. Any other file is untouched until
  * output_commit. `path` must outlive `output`. Call output_close even after a failure. */
 bool output_open(Output *output, const char *path, Failure *failure);
