@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import os
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,33 @@ class Notices:
         finally:
             while self._held:
                 warnings.warn(self._held.pop(0), RuntimeWarning, stacklevel=5)
+
+
+def interruptibly(load: Callable[[], None]) -> None:
+    """Lets a signal's exception end the wait for a compile, which then finishes by itself.
+
+    On the main thread it would be raised within the callback for notices, where ctypes discards it.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        load()
+        return
+    raised: list[Exception] = []
+    done = threading.Event()
+
+    def work() -> None:
+        try:
+            load()
+        except Exception as error:
+            raised.append(error)
+        finally:
+            done.set()
+
+    thread = threading.Thread(target=work, name="gradyn load")
+    thread.start()
+    done.wait()  # An interrupted join would take the thread for ended, and the exit would not wait for it.
+    thread.join()
+    if raised:
+        raise raised.pop()
 
 
 def _precision(value: Any) -> int:

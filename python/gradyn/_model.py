@@ -89,9 +89,9 @@ class Model(Closable):
         self._source, self._options = source, options
         self._second: Model | None = None
         handle, notices = Handle("model"), _loading.Notices()
+        given = (*source.arguments(), _loading.options(notices, **options))
         with notices.relayed():
-            given = _loading.options(notices, **options)
-            _library.call("model_load_bytes", *source.arguments(), given, handle.pointer)
+            _loading.interruptibly(lambda: _library.call("model_load_bytes", *given, handle.pointer))
         info = _header.ModelInfo()
         handle.call("model_describe", info)
         self.cutoff, self.triplet_cutoff = info.cutoff, info.triplet_cutoff or None
@@ -120,7 +120,7 @@ class Model(Closable):
         """This model with second derivatives, which are compiled apart to keep its own calls fast."""
         second = self._second
         if second is None:
-            second = self._second = self._changed(hessians=True)
+            second = self._second = self._changed(hessians=True, halo=False)
         return second
 
     def close(self) -> None:

@@ -1,0 +1,92 @@
+#!/usr/bin/env bash
+# Runs the tests of the Python package, in environments that it keeps in the cache.
+# Usage: tests/python/run.sh quick|torch BUILD_FOLDER [PYTEST_ARGUMENT...]
+#
+#   quick  builds a wheel from a git URL, installs it in a new environment with no torch, and tests that
+#   torch  tests TorchSim, TorchMD and the exporters, with the build's library; needs micromamba
+#
+# BUILD_FOLDER must be configured with -DGRADYN_TESTS=ON, for the CUDA double.
+set -euo pipefail
+part=${1:-}
+if [[ $# -lt 2 || ($part != quick && $part != torch) ]]; then
+    echo "usage: $0 quick|torch BUILD_FOLDER [PYTEST_ARGUMENT...]" >&2
+    exit 2
+fi
+build=$(realpath "$2")
+shift 2
+cd "$(dirname "$0")/../.."
+root=$PWD
+
+work=$(mktemp -d)
+trap 'wait; rm -rf "$work"' EXIT
+unset PYTHONPATH GRADYN_LIBRARY
+export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+export GRADYN_CACHE=${GRADYN_CACHE:-$work/cache} OMP_NUM_THREADS=1
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+# use_environment TEXT FILE...: names the environment for that text and the content of those files.
+use_environment() {
+    local identity
+    identity=$({ echo "$1" && cat "${@:2}"; } | sha256sum | cut -c 1-12)
+    environment=${XDG_CACHE_HOME:-$HOME/.cache}/gradyn-python/$part-$identity
+}
+
+# fill REQUIREMENTS
+fill() {
+    [[ -e $environment/complete ]] && return
+    echo "Installing $1 with pip into $environment"
+    "$environment/bin/python" -m pip install --no-compile -r "$1"
+    touch "$environment/complete"
+}
+
+# run_tests PYTHON PYTEST_ARGUMENT...
+run_tests() (
+    cd "$work"
+    LD_LIBRARY_PATH=$build/tests/doubles CUDA_HOME='' ROCM_PATH='' "$1" -m pytest -q -p no:cacheprovider "${@:2}"
+)
+
+site_packages() {
+    "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+}
+
+# Commits the working tree to a repository of its own, so that one compile tests the URL and the wheel.
+build_wheel() {
+    git init --quiet --bare "$work/gradyn.git"
+    local git=(git --git-dir "$work/gradyn.git" --work-tree "$root" -c user.name=test -c user.email=)
+    "${git[@]}" add --all
+    "${git[@]}" commit --quiet --no-verify --no-gpg-sign --message "The working tree"
+    python3 -m pip wheel --no-deps --no-cache-dir --wheel-dir "$work" "git+file://$work/gradyn.git"
+}
+
+test_quick() {
+    local requirements=tests/python/requirements.txt
+    use_environment "$(python3 --version)" $requirements
+    build_wheel &
+    [[ -e $environment/complete ]] || python3 -m venv --clear "$environment"
+    fill $requirements
+    wait $!
+    # The new environment borrows NumPy and the tests' packages.
+    python3 -m venv --without-pip "$work/new"
+    site_packages "$environment" >"$(site_packages "$work/new")/borrowed.pth"
+    "$work/new/bin/python" -m pip install --no-index "$work"/gradyn-*.whl
+    run_tests "$work/new/bin/python" "$root/tests/python" --ignore "$root/tests/python/with_torch" "$@"
+}
+
+# TorchSim needs Python 3.12, and PyPI's torch brings gigabytes of CUDA. conda-forge solves both.
+test_torch() {
+    local packages=(python=3.12 "pytorch-cpu=2.10.0=*generic*" pip) requirements=tools/requirements-torch.txt
+    use_environment "${packages[*]}" $requirements tools/requirements-export.txt
+    if [[ ! -e $environment/complete ]]; then
+        rm -rf "$environment"
+        micromamba create --quiet --yes --prefix "$environment" --override-channels --channel conda-forge \
+            "${packages[@]}"
+    fi
+    fill $requirements
+    export PYTHONPATH=$root/python GRADYN_LIBRARY=$build/libgradyn.so
+    run_tests "$environment/bin/python" "$root/tests/python/with_torch" "$@" &
+    tests/export/run.sh quick "$environment/bin/python"
+    wait $!
+}
+
+cmake --build "$build" --target gradyn_shared gradyn_command doubles >/dev/null
+"test_$part" "$@"
