@@ -1,6 +1,8 @@
 /* The compiler's passes, in order: from an imported potential or function to a finished row program. */
 #include "compile/compile.h"
 
+#include <math.h>
+
 #include "diff/diff.h"
 #include "ir/print.h"
 #include "ir/verify.h"
@@ -110,6 +112,16 @@ Target compile_target(const Device *device, gradyn_precision precision) {
                     false};
 }
 
+/* In condensed matter, less the atoms that the centre's own volume keeps out. */
+static double typical_neighbors(double cutoff) { return fmax(0.36 * pow(cutoff, 3) - 3, 2); }
+
+static void estimate_rows(const Imported *imported) {
+    Domain *domains = imported->potential.graph->domains;
+    double inner = typical_neighbors(imported->triplet_cutoff);
+    domains[DOMAIN_PAIRS].typical = typical_neighbors(imported->cutoff);
+    domains[DOMAIN_TRIPLETS].typical = inner * (inner - 1) / 2;
+}
+
 static Plan begin_plan(const Settings *settings, const Imported *imported) {
     Plan head = {.cutoff = imported->cutoff,
                  .triplet_cutoff = imported->triplet_cutoff,
@@ -125,6 +137,7 @@ static Plan begin_plan(const Settings *settings, const Imported *imported) {
 Plan *compile_potential(const Settings *settings, const Imported *imported) {
     compile_notify(settings, GRADYN_PROGRESS, "differentiating");
     Plan head = begin_plan(settings, imported);
+    estimate_rows(imported);
     Value results[WITH_CURVATURE] = {take_element_energies(imported, head.element_energies)};
     size_t count = settings->hessians ? WITH_CURVATURE : WITH_GRADIENT;
     Pipeline pipeline = {settings, &imported->potential, results, 0};

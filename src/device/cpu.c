@@ -1,6 +1,7 @@
 /* The CPU as a device. */
 #include "device/cpu.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@ _Static_assert((int)LAUNCH_DOMAINS == (int)DOMAIN_LIMIT, "a launch has a range f
 
 static void unload(Loaded *loaded) {
     if (loaded && loaded->library) cc_unload(loaded->library);
+    if (loaded && loaded->vector_library) dlclose(loaded->vector_library);
     free(loaded);
 }
 
@@ -46,6 +48,14 @@ static gradyn_status build(const Device *device, const char *arch, Sources sourc
     return cc_build(sources.sources, sources.count, sources.progress, sources.context, code, size, error);
 }
 
+/* What is not found is computed lane by lane. */
+static void find_vector_functions(Loaded *loaded) {
+    loaded->vector_library = dlopen("libmvec.so.1", RTLD_NOW | RTLD_LOCAL);
+    CpuVectorFunction *functions = loaded->code->vector_functions;
+    for (int i = 0; loaded->vector_library && i < VECTOR_FUNCTIONS; i++)
+        functions[i].address = dlsym(loaded->vector_library, functions[i].name);
+}
+
 static gradyn_status load(const Device *device, int number, const Plan *plan, Loaded **result,
                           gradyn_error *error) {
     (void)device;
@@ -61,6 +71,7 @@ static gradyn_status load(const Device *device, int number, const Plan *plan, Lo
         unload(loaded);
         return status;
     }
+    find_vector_functions(loaded);
     if (plan->triplet_cutoff > 0) loaded->triplet_square = neighbors_square_threshold(plan->triplet_cutoff);
     loaded->intervals = plan_section(plan, SECTION_INTERVALS);
     loaded->interval_count = PLAN_COUNT(plan, SECTION_INTERVALS, PlanInterval);

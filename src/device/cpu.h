@@ -12,6 +12,7 @@ enum { CPU_BUCKETS = 2048, CPU_SAMPLE_BLOCK = 48 };
 struct Loaded {
     const Plan *plan;
     CcLibrary *library;
+    void *vector_library; /* Or NULL. */
     const CpuExports *code;
     const PlanInterval *intervals;
     size_t interval_count;

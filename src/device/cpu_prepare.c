@@ -9,7 +9,8 @@ enum {
     LARGEST_TILE = 24,
     SMALLEST_TILE = 6,
     WANTED_TILES = 8,
-    TILE_PAIR_BYTES = 8 << 20,
+    TILE_BYTES = 1 << 20,
+    EXACT_DISCOUNT = 8, /* Exact rows are read in order, so they may go beyond that cache. */
     SORT_BINS = 256
 };
 
@@ -25,7 +26,7 @@ static size_t tile_bytes(const Workspace *workspace, size_t first, size_t end) {
                    *directed = plan_program(plan, 0)->region[SCOPE_DIRECTED];
     size_t pairs = (size_t)(workspace->pairs.offsets[end] - workspace->pairs.offsets[first]);
     size_t triplets = (size_t)(first_triplet(workspace, end) - first_triplet(workspace, first));
-    size_t exact = workspace->loaded->interval_count ? 0 : shared[ROWS_EXACT];
+    size_t exact = workspace->loaded->interval_count ? 0 : shared[ROWS_EXACT] / EXACT_DISCOUNT;
     return (pairs * (1 + exact + shared[DOMAIN_PAIRS] + directed[DOMAIN_PAIRS]) +
             triplets * ((size_t)shared[DOMAIN_TRIPLETS] + directed[DOMAIN_TRIPLETS])) *
            plan_real_size(plan);
@@ -38,7 +39,7 @@ static size_t cut_tiles(const Workspace *workspace, size_t atoms, Tile *tiles) {
     size = size < SMALLEST_TILE ? SMALLEST_TILE : size > LARGEST_TILE ? LARGEST_TILE : size;
     for (size_t first = 0, end; first < atoms; first = end, count++) {
         for (end = first + 1; end < atoms && end < first + size; end++)
-            if (tile_bytes(workspace, first, end + 1) > TILE_PAIR_BYTES) break;
+            if (tile_bytes(workspace, first, end + 1) > TILE_BYTES) break;
         if (!tiles) continue;
         tiles[count] = (Tile){.begin = {[DOMAIN_ATOMS] = (long)first,
                                         [DOMAIN_PAIRS] = offsets[first],

@@ -33,8 +33,9 @@ Emitted emit_cpu(const Programs *programs) {
         text_format(arena, "#define REAL_SIZE %u\n#define LANES %u\n#define ARRAY_EXACT %d\n%s%s",
                     target->real_size, target->lanes, ARRAY_EXACT, embedded_launch, embedded_cpu_prelude);
     Text shared = {.arena = arena}, table = {.arena = arena};
-    text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s", prelude,
-             panel, EMIT_KEY_DEPTH, EMIT_WEIGHT_UNIT, embedded_cpu_product, embedded_cpu_merge);
+    text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s%s", prelude,
+             panel, EMIT_KEY_DEPTH, EMIT_WEIGHT_UNIT, embedded_cpu_product, embedded_cpu_merge,
+             embedded_cpu_symbols);
     Emitted emitted = {0};
     PUSH(arena, emitted.sources, shared);
     Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
@@ -54,7 +55,8 @@ Emitted emit_cpu(const Programs *programs) {
         }
     }
     text_add(&shared,
-             "static const CpuKernel kernels[] = {%s};\nconst CpuExports exports = {kernels, merge};\n",
+             "static const CpuKernel kernels[] = {%s};\nconst CpuExports exports = {kernels, merge, "
+             "vector_functions};\n",
              table.bytes);
     emitted.sources.items[0] = shared;
     return emitted;

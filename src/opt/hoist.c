@@ -1,11 +1,16 @@
 /* Moving a matrix product ahead of the gather that feeds it. */
 #include "opt/opt.h"
 
-/* The index through which an input is gathered, whatever its scale, or no value. */
+/* The index through which an input is gathered, whatever its scale. No value if there is none, or if it leads
+ * to more rows. */
 static Value index_of(const Graph *graph, Value input) {
     const Node *node = ir_node(graph, input);
     if (node->op == OP_COMBINE && node->arity == 1) node = ir_node(graph, node->args[0]);
-    return node->op == OP_GATHER ? node->args[1] : (Value){0};
+    if (node->op != OP_GATHER) return (Value){0};
+    /* A product is often applied through two indices, and is hoisted for both at once. */
+    const Domain *own = &graph->domains[node->domain],
+                 *source = &graph->domains[ir_node(graph, node->args[0])->domain];
+    return source->typical <= 2 * own->typical || !(own->typical > 0) ? node->args[1] : (Value){0};
 }
 
 static Value source_of(Graph *graph, Value input) {

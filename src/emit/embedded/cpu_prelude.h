@@ -83,23 +83,32 @@ INLINE vec op_select(vec a, vec b, vec c) { return blend(a != 0, b, c); }
 INLINE vec op_abs(vec a) { return (vec)((ivec)a & ~(ivec)splat(-0.0)); }
 INLINE vec op_sign(vec a) { return blend(a > 0, splat(1), blend(a < 0, splat(-1), a)); }
 
-#define BY_LANE(linkage, name)                                                                               \
-    linkage vec op_##name(vec a) {                                                                           \
-        real lanes[LANES];                                                                                   \
-        store(lanes, a);                                                                                     \
-        for (int lane = 0; lane < LANES; lane++) lanes[lane] = LIBM(name)(lanes[lane]);                      \
-        return load(lanes);                                                                                  \
+#define BY_LANE(name)                                                                                        \
+    real lanes[LANES];                                                                                       \
+    store(lanes, a);                                                                                         \
+    for (int lane = 0; lane < LANES; lane++) lanes[lane] = LIBM(name)(lanes[lane]);                          \
+    return load(lanes)
+INLINE vec op_sqrt(vec a) { BY_LANE(sqrt); }
+OUTLINE vec op_floor(vec a) { BY_LANE(floor); }
+
+extern __attribute__((visibility("hidden"))) CpuVectorFunction vector_functions[VECTOR_FUNCTIONS];
+
+#define FROM_LIBRARY(name)                                                                                   \
+    OUTLINE vec op_##name(vec a) {                                                                           \
+        vec (*whole)(vec) = (vec(*)(vec))vector_functions[VECTOR_##name].address;                            \
+        if (whole) return whole(a);                                                                          \
+        BY_LANE(name);                                                                                       \
     }
-BY_LANE(INLINE, sqrt)
-BY_LANE(OUTLINE, floor)
-BY_LANE(OUTLINE, sin)
-BY_LANE(OUTLINE, cos)
-BY_LANE(OUTLINE, acos)
-BY_LANE(OUTLINE, atan)
-BY_LANE(OUTLINE, erf)
-BY_LANE(OUTLINE, log)
+FROM_LIBRARY(sin)
+FROM_LIBRARY(cos)
+FROM_LIBRARY(acos)
+FROM_LIBRARY(atan)
+FROM_LIBRARY(erf)
+FROM_LIBRARY(log)
 
 OUTLINE vec op_pow(vec a, vec b) {
+    vec (*whole)(vec, vec) = (vec(*)(vec, vec))vector_functions[VECTOR_pow].address;
+    if (whole) return whole(a, b);
     for (int lane = 0; lane < LANES; lane++) a[lane] = LIBM(pow)(a[lane], b[lane]);
     return a;
 }
