@@ -1,5 +1,5 @@
-/* Tests the values and slopes of every ONNX operator against numbers that are worked out directly. */
-#include "onnx/call.h"
+/* Tests the values and slopes of ONNX operators in potentials, against numbers that are worked out directly.
+ * tests/onnx makes sure that every operator has a case. */
 #include "support/onnx_sample.h"
 
 /* After the project's headers, as cmocka defines a macro `fail`. */
@@ -14,8 +14,6 @@
 #include <stdio.h>
 
 enum { WIDEST = 24 };
-
-static char all_programs[1 << 16];
 
 /* Weighs the columns of `y`, so that an error in any of them reaches the energies. */
 static double probe(size_t column) { return 1 + sqrt((double)column + 0.5); }
@@ -33,10 +31,10 @@ static void check(const char *program, bool on_pairs, size_t width, double (*exp
              "zi = Gather(numbers, centers); zj = Gather(numbers, neighbors); %s;"
              "e = MatMul(Cast(Reshape(y, [-1, %zu]), to=11), probes); energies = %s",
              program, width, on_pairs ? "segment_sum(e, centers)" : "e");
-    size_t used = strlen(all_programs);
-    snprintf(all_programs + used, sizeof all_programs - used, " %s", program);
-    SampleResult result = sample_run(
-        (OnnxSource){.program = text, .weights = (OnnxWeights[]){{"probes", {width}, probes}, {0}}});
+    SampleResult result =
+        sample_run((OnnxSource){.program = text,
+                                .triplet_cutoff = "4",
+                                .weights = (OnnxWeights[]){{"probes", {width}, probes}, {0}}});
     if (result.status) fail_msg("%s: %s", program, result.error.message);
     for (size_t atom = 0; atom < SAMPLE_ATOMS; atom++)
         if (!(fabs(result.energies[atom] - energies[atom]) <= 1e-12 * (1 + fabs(energies[atom]))))
@@ -334,19 +332,49 @@ static void whole_systems(void **state) {
     EACH("Mul(v, Cast(Div(Size(centers), 2), to=11))", x * floor(SAMPLE_PAIRS / 2.0));
 }
 
-/* Runs last. */
-static void every_operator_is_tested(void **state) {
+/* `y` is on atoms: the last argument is what each triplet adds, whose pairs are `p` and `q`. */
+#define ON_TRIPLETS(program, width, ...)                                                                     \
+    do {                                                                                                     \
+        double expected[SAMPLE_ATOMS][WIDEST] = {{0}};                                                       \
+        for (int triplet = 0; triplet < SAMPLE_TRIPLETS; triplet++)                                          \
+            for (int k = 0; k < (width); k++) {                                                              \
+                const int p = sample_first[triplet], q = sample_second[triplet];                             \
+                const int zk = sample_numbers[sample_neighbors[q]];                                          \
+                NAME_PAIR(p);                                                                                \
+                (void)zk;                                                                                    \
+                expected[i][k] += (__VA_ARGS__);                                                             \
+            }                                                                                                \
+        check("owner = Gather(centers, first); z1 = Gather(zj, first); z2 = Gather(zj, second);"             \
+              "t = Mul(Gather(Squeeze(a, [1]), first), Gather(Squeeze(b, [1]), second));" program,           \
+              false, width, expected);                                                                       \
+    } while (0)
+
+static void triplets(void **state) {
     (void)state;
-    const Operator *const tables[] = {onnx_layout_operators, onnx_math_operators, onnx_reduce_operators,
-                                      NULL};
-    for (size_t table = 0; tables[table]; table++)
-        for (const Operator *row = tables[table]; row->name; row++) {
-            char spaced[64], nested[64];
-            snprintf(spaced, sizeof spaced, " %s(", row->name);
-            snprintf(nested, sizeof nested, "(%s(", row->name);
-            if (!strstr(all_programs, spaced) && !strstr(all_programs, nested))
-                fail_msg("%s has no test", row->name);
-        }
+#define PRODUCT (a * sample_vectors[q][1])
+    ON_TRIPLETS("y = segment_sum(t, owner)", 1, PRODUCT);
+    ON_TRIPLETS("y = segment_sum(Mul(t, Gather(Sqrt(Range(0.0, 3375.0, 1.0)),"
+                "Add(Mul(Gather(zi, first), 225), Add(Mul(z1, 15), z2)))), owner)",
+                1, PRODUCT * sqrt(225 * zi + 15 * zj + zk));
+    ON_TRIPLETS("couple = Gather([0, 1, 2, 1, 3, 4, 2, 4, 5], Add(Mul(" KIND("z1") ", 3), " KIND(
+                    "z2") "));"
+                          "y = ScatterElements(Reshape(" ZEROS(
+                              6) ", [-1]), Add(Mul(owner, 6), couple), t, reduction='add')",
+                6, k == (int[]){0, 1, 2, 1, 3, 4, 2, 4, 5}[3 * kind(zj) + kind(zk)] ? PRODUCT : 0);
+    ON_TRIPLETS("y = segment_sum(Mul(t, ReduceSum(Expand(1.0, Shape(t)))), owner)", 1,
+                SAMPLE_TRIPLETS * PRODUCT);
+}
+
+/* As JAX writes a gather and a segment sum. */
+static void range_checks_fold(void **state) {
+    (void)state;
+    EACH("Gather(s, Where(Less(Cast(neighbors, to=6), 0), Add(neighbors, Size(numbers)), neighbors))",
+         summed(j, k));
+    EACH("Gather(s, Clip(neighbors, 0, Sub(Size(numbers), 1)))", summed(j, k));
+    ON_ATOMS("kept = Reshape(NonZero(And(GreaterOrEqual(centers, 0), LessOrEqual(centers, Sub(Size(numbers), "
+             "1)))),"
+             "[-1]); y = segment_sum(Gather(v, kept), Gather(centers, kept))",
+             3, 0, total + (i == atom ? x : 0));
 }
 
 int main(void) {
@@ -364,7 +392,8 @@ int main(void) {
         cmocka_unit_test(gathers_and_scatters),
         cmocka_unit_test(indices_by_element),
         cmocka_unit_test(whole_systems),
-        cmocka_unit_test(every_operator_is_tested),
+        cmocka_unit_test(triplets),
+        cmocka_unit_test(range_checks_fold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

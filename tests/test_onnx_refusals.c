@@ -71,11 +71,13 @@ static void foreign_files(void **state) {
 
 static void unsupported_operators(void **state) {
     (void)state;
-    refused(LENGTHS "energies = NonZero(e)", "(NonZero): the operator NonZero is not supported");
+    refused(LENGTHS "energies = Unique(e)", "(Unique): the operator Unique is not supported");
+    refused(LENGTHS "energies = NonZero(e)", "its mask is not a constant");
     refused(LENGTHS "energies = com.example.Tanh(e)", "Tanh of domain 'com.example'");
-    refused(LENGTHS "energies = If(e)", "control flow");
-    refused_source((OnnxSource){.program = VALID, .opset = 11}, "operator set is 11");
-    assert_int_equal(sample_run((OnnxSource){.program = VALID "; unused = NonZero(e)"}).status, GRADYN_OK);
+    refused(LENGTHS "energies = If(e)", "a list of fixed length");
+    refused_source((OnnxSource){.program = LENGTHS "energies = Softmax(e)", .opset = 11},
+                   "operator set is 11");
+    assert_int_equal(sample_run((OnnxSource){.program = VALID "; unused = Unique(e)"}).status, GRADYN_OK);
 }
 
 static void baked_in_counts(void **state) {
@@ -108,8 +110,10 @@ static void bad_metadata(void **state) {
 
 static void breaches_of_the_contract(void **state) {
     (void)state;
-    refused_source((OnnxSource){.program = VALID, .extra_input = "first"}, "triplets");
-    refused_source((OnnxSource){.program = VALID, .extra_input = "reverse"}, "reverse pairs");
+    refused_source(
+        (OnnxSource){.program = LENGTHS "energies = segment_sum(Gather(r, second), Gather(centers, first))",
+                     .triplet_cutoff = ""},
+        "'triplet_cutoff' is missing");
     refused_source((OnnxSource){.program = VALID, .extra_input = "charges"}, "input 'charges'");
     refused(LENGTHS "energies = r", "the shape [atoms], not [pairs]");
     refused(LENGTHS "energies = ReduceSum(e)", "the shape [atoms]");

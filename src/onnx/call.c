@@ -3,14 +3,41 @@
 
 #include <math.h>
 
+#include "onnx/scope.h"
+#include "tensor/host.h"
+
+const Operator *const onnx_operators[] = {
+    onnx_layout_operators,  onnx_math_operators,    onnx_index_operators,
+    onnx_product_operators, onnx_reduce_operators,  onnx_network_operators,
+    onnx_window_operators,  onnx_control_operators, NULL};
+
+void call_name_place(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    trap_place(lowering->graph->trap, "%s", call->place);
+    if (lowering->host) lowering->host->place = call->place;
+}
+
+bool call_wants_output(const Call *call, size_t output) {
+    const Names *outputs = &call->node->outputs;
+    return output < outputs->count && scope_slot(call->scope, outputs->items[output])->uses;
+}
+
+void call_set_output(const Call *call, size_t output, Tensor tensor) {
+    if (output < call->node->outputs.count) call->outputs[output] = tensor;
+}
+
 bool call_has_input(const Call *call, size_t input) {
     return input < call->node->inputs.count && call->inputs[input].entries;
 }
 
-const OnnxAttribute *call_attribute(const Call *call, const char *name) {
-    for (size_t i = 0; name && i < call->node->attributes.count; i++)
-        if (bytes_equal(call->node->attributes.items[i].name, name)) return &call->node->attributes.items[i];
+const OnnxAttribute *onnx_find_attribute(Attributes attributes, Bytes name) {
+    for (size_t i = 0; i < attributes.count; i++)
+        if (bytes_same(attributes.items[i].name, name)) return &attributes.items[i];
     return NULL;
+}
+
+const OnnxAttribute *call_attribute(const Call *call, const char *name) {
+    return name ? onnx_find_attribute(call->node->attributes, (Bytes){name, strlen(name)}) : NULL;
 }
 
 double call_number(const Call *call, const char *name, double fallback) {
@@ -34,7 +61,8 @@ int call_axis(const Call *call, int64_t fallback, int rank) {
 
 int64_t call_constant(const Call *call, Entry entry) {
     if (entry.value.id || entry.coefficient != floor(entry.coefficient))
-        REFUSE(call->lowering, "an axis, a bound or a count is not a constant integer");
+        REFUSE(call->lowering, "an axis, a bound or a count is not a constant integer%s",
+               call->lowering->host ? "; bind the inputs that it comes from as constants" : "");
     return (int64_t)fmax(fmin(entry.coefficient, INT32_MAX), -INT32_MAX);
 }
 
@@ -55,6 +83,12 @@ Listed call_list(const Call *call, size_t input, const char *attribute) {
     return (Listed){entries_of(call->lowering, numbers), numbers.count};
 }
 
+Entry call_only_entry(const Call *call, size_t input) {
+    Listed list = call_list(call, input, NULL);
+    if (list.count != 1) REFUSE(call->lowering, "input %zu is not one number", input);
+    return list.entries[0];
+}
+
 uint32_t call_axes(const Call *call, size_t input, int rank) {
     Listed list = call_list(call, input, "axes");
     uint32_t axes = 0;
@@ -71,7 +105,7 @@ TensorType onnx_tensor_type(const Lowering *lowering, int64_t type) {
     if (type == ONNX_BOOL) return TENSOR_BOOLEAN;
     if ((type < ONNX_UINT8 || type > ONNX_INT64) && type != ONNX_UINT32 && type != ONNX_UINT64)
         REFUSE(lowering, "the element type %lld is not supported", (long long)type);
-    return TENSOR_INTEGER;
+    return (TensorType)type;
 }
 
 Tensor onnx_decode_tensor(const Lowering *lowering, Bytes file, Bytes encoded) {

@@ -1,164 +1,148 @@
 /* Lowering an ONNX graph, node by node, to element maps. */
 #include "onnx/import.h"
 
-#include "onnx/call.h"
+#include "base/text.h"
+#include "onnx/scope.h"
+#include "tensor/host.h"
 
-enum { OLDEST_OPSET = 13 };
-
-/* A named tensor. Its entries have an arena of their own, which is cleared after the last use. */
-typedef struct {
-    Tensor tensor;
-    Arena *arena;
-    Bytes stored; /* An initializer that has not been decoded yet. */
-    size_t uses;
-    size_t product; /* One more than the number of the Mul that defines it, or 0. */
-} Slot;
-
-typedef struct {
-    const Lowering *lowering;
-    const OnnxModel *model;
-    Bytes file;
-    Interner names;
-    LIST(Slot) slots;
-} Importer;
-
-/* Valid until a new name is met. */
-static Slot *slot_of(Importer *importer, Bytes name) {
-    uint32_t number = intern(&importer->names, name.bytes, name.size);
-    if (number == importer->slots.count) PUSH(importer->names.arena, importer->slots, (Slot){0});
-    return &importer->slots.items[number];
+static bool takes_sequences(const Operator *operator) {
+    for (const Operator *row = onnx_control_operators; row->name; row++)
+        if (row == operator) return true;
+    return operator== & onnx_function_call;
 }
 
-static void store(const Importer *importer, Slot *slot, Tensor tensor) {
-    if (!slot->uses) return;
-    slot->arena = arena_create(importer->lowering->graph->trap);
-    slot->tensor = tensor;
-    slot->tensor.entries = arena_copy(slot->arena, tensor.entries, shape_size(&tensor.shape), sizeof(Entry));
-}
-
-static Tensor fetch(Importer *importer, Bytes name) {
-    Slot *slot = slot_of(importer, name);
-    if (!slot->tensor.entries && slot->stored.bytes)
-        store(importer, slot, onnx_decode_tensor(importer->lowering, importer->file, slot->stored));
-    if (!slot->tensor.entries)
-        REFUSE(importer->lowering, "nothing before it defines '%.*s'", BYTES_TEXT(name));
-    return slot->tensor;
-}
-
-static void name_place(const Importer *importer, size_t number) {
-    const OnnxNode *node = &importer->model->nodes.items[number];
-    Trap *trap = importer->lowering->graph->trap;
-    if (node->name.size)
-        trap_place(trap, "node '%.*s' (%.*s)", BYTES_TEXT(node->name), BYTES_TEXT(node->op));
-    else
-        trap_place(trap, "node %zu (%.*s)", number, BYTES_TEXT(node->op));
-}
-
-static const Operator *find_operator(const Importer *importer, const OnnxNode *node) {
-    if (node->domain.size && !bytes_equal(node->domain, "ai.onnx"))
-        REFUSE(importer->lowering,
-               "the operator %.*s of domain '%.*s' is not supported; if it is one of the model's functions, "
-               "inline it with onnx.inliner",
-               BYTES_TEXT(node->op), BYTES_TEXT(node->domain));
-    if (bytes_equal(node->op, "If") || bytes_equal(node->op, "Loop") || bytes_equal(node->op, "Scan"))
-        REFUSE(
-            importer->lowering,
-            "the operator %.*s is not supported, nor is other control flow. PyTorch's older exporter writes "
-            "it for squeeze, diagonal and scatter_reduce: export with dynamo=True",
-            BYTES_TEXT(node->op));
-    const Operator *const tables[] = {onnx_layout_operators, onnx_math_operators, onnx_reduce_operators,
-                                      NULL};
-    for (size_t table = 0; tables[table]; table++)
-        for (const Operator *row = tables[table]; row->name; row++)
-            if (bytes_equal(node->op, row->name)) return row;
-    REFUSE(importer->lowering, "the operator %.*s is not supported", BYTES_TEXT(node->op));
-}
-
-/* Counts the uses of each name, and returns the operator of each node that is needed. */
-static const Operator **find_needed(Importer *importer, Bytes output) {
-    const OnnxModel *model = importer->model;
-    const Operator **operators = NEW(importer->names.arena, const Operator *, model->nodes.count);
-    bool *needed = NEW(importer->names.arena, bool, model->nodes.count);
-    slot_of(importer, output)->uses = 1;
-    for (size_t number = model->nodes.count; number-- > 0;) {
-        const OnnxNode *node = &model->nodes.items[number];
-        for (size_t i = 0; i < node->outputs.count; i++)
-            needed[number] |= slot_of(importer, node->outputs.items[i])->uses > 0;
-        for (size_t i = 0; needed[number] && i < node->inputs.count; i++)
-            if (node->inputs.items[i].size) slot_of(importer, node->inputs.items[i])->uses++;
-    }
-    for (size_t number = 0; number < model->nodes.count; number++) {
-        name_place(importer, number);
-        if (needed[number]) operators[number] = find_operator(importer, &model->nodes.items[number]);
-    }
-    return operators;
-}
-
-/* Returns the nodes, with each ReduceSum that is the only user of a Mul taking its factors instead. */
-static const OnnxNode *fuse_products(Importer *importer, const Operator **operators) {
-    Arena *arena = importer->names.arena;
-    size_t count = importer->model->nodes.count;
-    OnnxNode *nodes = arena_copy(arena, importer->model->nodes.items, count, sizeof *nodes);
-    for (size_t number = 0; number < count; number++) {
-        OnnxNode *node = &nodes[number];
-        if (!operators[number] || !node->inputs.count || node->outputs.count != 1) continue;
-        if (bytes_equal(node->op, "Mul") && node->inputs.count == 2)
-            slot_of(importer, node->outputs.items[0])->product = number + 1;
-        const Slot *summed = slot_of(importer, node->inputs.items[0]);
-        if (!bytes_equal(node->op, "ReduceSum") || node->inputs.count > 2 || !summed->product ||
-            summed->uses != 1)
-            continue;
-        const Bytes *factors = nodes[summed->product - 1].inputs.items;
-        Bytes inputs[] = {factors[0], node->inputs.count > 1 ? node->inputs.items[1] : (Bytes){0},
-                          factors[1]};
-        node->inputs = (Names){arena_copy(arena, inputs, 3, sizeof *inputs), 3, 3};
-        operators[summed->product - 1] = NULL;
-        operators[number] = &onnx_sum_of_products;
-    }
-    return nodes;
-}
-
-static void lower_node(Importer *importer, const OnnxNode *node, const Operator *operator) {
-    const Lowering *lowering = importer->lowering;
+static void lower_node(Scope *scope, const OnnxNode *node, const Operator *operator, const char * place) {
+    const Lowering *lowering = &scope->lowering;
     Tensor *inputs = NEW(lowering->arena, Tensor, node->inputs.count);
     Tensor *outputs = NEW(lowering->arena, Tensor, node->outputs.count);
-    for (size_t i = 0; i < node->inputs.count; i++)
-        if (node->inputs.items[i].size) inputs[i] = fetch(importer, node->inputs.items[i]);
-    Call call = {lowering, operator, node, importer->file, inputs, outputs};
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        if (node->inputs.items[i].size) inputs[i] = scope_fetch(scope, node->inputs.items[i]);
+        if (inputs[i].type == TENSOR_SEQUENCE && !takes_sequences(operator))
+            REFUSE(lowering, "input %zu is a sequence", i);
+        map_charge(lowering, shape_size(&inputs[i].shape));
+    }
+    Call call = {lowering, operator, node, scope, place, inputs, outputs};
     for (size_t i = 0; i < operator->inputs; i++)
         if (!call_has_input(&call, i)) REFUSE(lowering, "input %zu is missing", i);
-    outputs[0] = operator->lower(&call);
+    call_name_place(&call);
+    outputs[0] = onnx_lower_exactly(&call);
+    call_name_place(&call);
     for (size_t i = 0; i < node->outputs.count; i++) {
-        Slot *slot = slot_of(importer, node->outputs.items[i]);
+        if (!node->outputs.items[i].size) continue;
+        Slot *slot = scope_slot(scope, node->outputs.items[i]);
         if (slot->uses && !outputs[i].entries) REFUSE(lowering, "its output %zu is not supported", i);
         if (slot->arena || slot->stored.bytes)
             REFUSE(lowering, "'%.*s' is defined twice", BYTES_TEXT(node->outputs.items[i]));
-        store(importer, slot, outputs[i]);
+        scope_store(scope, slot, outputs[i]);
     }
     for (size_t i = 0; i < node->inputs.count; i++) {
-        Slot *slot = slot_of(importer, node->inputs.items[i]);
-        if (node->inputs.items[i].size && !--slot->uses) arena_clear(slot->arena);
+        Slot *slot = scope_slot(scope, node->inputs.items[i]);
+        if (node->inputs.items[i].size && slot->uses && !--slot->uses && slot->arena)
+            arena_clear(slot->arena);
     }
     arena_clear(lowering->arena);
 }
 
+/* In a function's body, an input that the call leaves out is left out of the nodes too. */
+static OnnxNode without_absent(Scope *scope, OnnxNode node, const Interner *absent) {
+    if (!absent->keys.count) return node;
+    Bytes *names = arena_copy(scope->names.arena, node.inputs.items, node.inputs.count, sizeof *names);
+    for (size_t i = 0; i < node.inputs.count; i++)
+        if (intern_find(absent, names[i].bytes, names[i].size) != INTERN_ABSENT) names[i] = (Bytes){0};
+    node.inputs.items = names;
+    return node;
+}
+
+/* An output with no name is not wanted. The others are copied to the arena of `around`. */
+static void lower_scope(Scope *scope, const Lowering *around, const Tensor *inputs, const Bytes *names,
+                        Tensor *outputs, size_t count) {
+    Trap *trap = scope->importer->trap;
+    const OnnxModel *graph = scope->graph;
+    Arena *arena = scope->names.arena = arena_create(trap);
+    scope->lowering = *around;
+    scope->lowering.arena = arena_create(trap);
+    scope->lowering.work = &scope->importer->work;
+    map_charge(&scope->lowering, 16 * (graph->initializers.count + graph->inputs.count + count));
+    const Operator **operators = NEW(arena, const Operator *, graph->nodes.count);
+    const OnnxNode *nodes = scope_plan(scope, names, count, operators);
+    for (size_t i = 0; i < graph->initializers.count; i++)
+        scope_slot(scope, graph->initializers.items[i].name)->stored = graph->initializers.items[i].bytes;
+    Interner absent = {.arena = arena};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        Bytes name = graph->inputs.items[i].name;
+        if (inputs[i].entries)
+            scope_store(scope, scope_slot(scope, name), inputs[i]);
+        else if (!scope_slot(scope, name)->stored.bytes)
+            intern(&absent, name.bytes, name.size);
+    }
+    for (size_t number = 0; number < graph->nodes.count; number++) {
+        if (!operators[number]) continue;
+        OnnxNode node = without_absent(scope, nodes[number], &absent);
+        lower_node(scope, &node, operators[number], scope_name_place(scope, arena, number));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!names[i].size) continue;
+        trap_place(trap, "%soutput '%.*s'", scope->within, BYTES_TEXT(names[i]));
+        outputs[i] = scope_fetch(scope, names[i]);
+        size_t size = shape_size(&outputs[i].shape);
+        map_charge(&scope->lowering, size);
+        outputs[i].entries = arena_copy(around->arena, outputs[i].entries, size, sizeof(Entry));
+    }
+    for (size_t i = 0; i < scope->slots.count; i++)
+        if (scope->slots.items[i].arena) arena_clear(scope->slots.items[i].arena);
+    arena_clear(scope->lowering.arena);
+    arena_clear(arena);
+}
+
+void scope_lower_within(const Call *call, Scope inner, const Tensor *inputs, Tensor *outputs) {
+    const Scope *scope = call->scope;
+    Arena *arena = call->lowering->arena;
+    scope_check_depth(scope, inner.depth = scope->depth + 1);
+    scope_count_node(scope);
+    inner.importer = scope->importer;
+    inner.opset = inner.graph->opset ? inner.graph->opset : scope->opset;
+    inner.within = scope->depth ? scope->within : text_format(arena, "within %s, ", call->place);
+    size_t count = inner.graph->outputs.count;
+    Bytes *names = NEW(arena, Bytes, count);
+    for (size_t i = 0; i < count; i++) {
+        if (inner.outer || call_wants_output(call, i)) names[i] = inner.graph->outputs.items[i].name;
+    }
+    lower_scope(&inner, call->lowering, inputs, names, outputs, count);
+    call_name_place(call);
+}
+
+static Scope outermost_scope(Trap *trap, const OnnxModel *model, Bytes file) {
+    Arena *arena = arena_create(trap);
+    Importer *importer = NEW(arena, Importer, 1);
+    *importer = (Importer){trap, arena, model, .file = file};
+    scope_index_functions(importer);
+    return (Scope){importer, model, .opset = model->opset, .within = ""};
+}
+
+void onnx_lower_all(const Lowering *lowering, const OnnxModel *model, Bytes file, const Tensor *inputs,
+                    const Bytes *names, Tensor *outputs, size_t count) {
+    Scope scope = outermost_scope(lowering->graph->trap, model, file);
+    lower_scope(&scope, lowering, inputs, names, outputs, count);
+    for (size_t i = 0; i < count; i++)
+        if (!outputs[i].entries || outputs[i].type == TENSOR_SEQUENCE)
+            REFUSE(lowering, "an output is not a named tensor");
+    arena_clear(scope.importer->arena);
+}
+
 Tensor onnx_lower(const Lowering *lowering, const OnnxModel *model, Bytes file, const Tensor *inputs,
                   Bytes output) {
-    Trap *trap = lowering->graph->trap;
-    if (model->opset < OLDEST_OPSET)
-        REFUSE(lowering, "its operator set is %lld; export it with %d or later", (long long)model->opset,
-               OLDEST_OPSET);
-    Importer importer = {lowering, model, file, .names = {.arena = arena_create(trap)}};
-    const Operator **operators = find_needed(&importer, output);
-    const OnnxNode *nodes = fuse_products(&importer, operators);
-    for (size_t i = 0; i < model->initializers.count; i++)
-        slot_of(&importer, model->initializers.items[i].name)->stored = model->initializers.items[i].bytes;
-    for (size_t i = 0; i < model->inputs.count; i++)
-        if (inputs[i].entries) store(&importer, slot_of(&importer, model->inputs.items[i].name), inputs[i]);
-    for (size_t number = 0; number < model->nodes.count; number++) {
-        name_place(&importer, number);
-        if (operators[number]) lower_node(&importer, &nodes[number], operators[number]);
-    }
-    trap_place(trap, "output '%.*s'", BYTES_TEXT(output));
-    return fetch(&importer, output);
+    Tensor tensor = {0};
+    onnx_lower_all(lowering, model, file, inputs, &output, &tensor, 1);
+    return tensor;
+}
+
+void onnx_check_operators(Trap *trap, const OnnxModel *model, Bytes file) {
+    Scope scope = outermost_scope(trap, model, file);
+    Arena *arena = scope.names.arena = scope.importer->arena;
+    scope.lowering = (Lowering){.graph = ir_create(trap), .arena = arena, .work = &scope.importer->work};
+    Bytes *names = NEW(arena, Bytes, model->outputs.count);
+    for (size_t i = 0; i < model->outputs.count; i++) names[i] = model->outputs.items[i].name;
+    scope_plan(&scope, names, model->outputs.count, NEW(arena, const Operator *, model->nodes.count));
+    trap_place(trap, "%s", "");
+    arena_clear(arena);
 }

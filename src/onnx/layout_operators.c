@@ -1,8 +1,9 @@
-/* ONNX operators that make constants, work out shapes, move entries, gather and scatter. */
-#include <math.h>
+/* ONNX operators that make constants, work out shapes and move entries. */
 #include <stdlib.h>
 
-#include "onnx/call.h"
+#include "onnx/formula.h"
+#include "onnx/scope.h"
+#include "tensor/host.h"
 
 static Tensor list_tensor(const Call *call, const Entry *entries, size_t count, TensorType type) {
     Shape shape = {0};
@@ -12,7 +13,7 @@ static Tensor list_tensor(const Call *call, const Entry *entries, size_t count, 
 
 static Tensor lower_constant(const Call *call) {
     const OnnxAttribute *value = call_attribute(call, "value");
-    if (value) return onnx_decode_tensor(call->lowering, call->file, value->tensor);
+    if (value) return onnx_decode_tensor(call->lowering, call->scope->importer->file, value->tensor);
     static const char *const names[] = {"value_float", "value_int", "value_floats", "value_ints"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (!call_attribute(call, names[i])) continue;
@@ -36,8 +37,6 @@ static Tensor lower_constant_of_shape(const Call *call) {
     if (shape_size(&value.shape) != 1) REFUSE(call->lowering, "its value is not one number");
     return tensor_fill(call->lowering, shape_input(call, 0), value.type, value.entries[0]);
 }
-
-static Tensor lower_identity(const Call *call) { return call->inputs[0]; }
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high) {
     return value > high ? high : value < low ? low : value;
@@ -71,22 +70,21 @@ static Tensor lower_size(const Call *call) {
     return tensor_fill(call->lowering, (Shape){0}, TENSOR_INTEGER, joint_extent(call, shape, 0, shape->rank));
 }
 
-static Entry only_entry(const Call *call, size_t input) {
-    Listed list = call_list(call, input, NULL);
-    if (list.count != 1) REFUSE(call->lowering, "input %zu is not one number", input);
-    return list.entries[0];
+Tensor formula_row_numbers(const Call *call, uint32_t domain) {
+    const Lowering *lowering = call->lowering;
+    Value rows = lowering->host ? lowering->host->positions[domain] : lowering->potential->row[domain];
+    return tensor_fill(lowering, (Shape){1, {1}, domain, 0, 1}, TENSOR_INTEGER, (Entry){1, rows, 0});
 }
 
 static Tensor lower_range(const Call *call) {
     const Lowering *lowering = call->lowering;
-    Entry start = only_entry(call, 0), limit = only_entry(call, 1), step = only_entry(call, 2);
+    Entry start = call_only_entry(call, 0), limit = call_only_entry(call, 1), step = call_only_entry(call, 2);
     uint32_t domain = map_counted_domain(lowering->graph, limit);
     bool fixed_steps = !start.value.id && !step.value.id;
     if (domain && fixed_steps && entry_is_zero(start) && step.coefficient == 1 && limit.coefficient == 1)
-        return tensor_fill(lowering, shape_of_extents(lowering, &limit, 1), TENSOR_INTEGER,
-                           (Entry){1, lowering->potential->row[domain], 0});
+        return typed(formula_row_numbers(call, domain), call->inputs[0].type);
     if (!fixed_steps || limit.value.id)
-        REFUSE(lowering, "a range must be constant, or count all atoms or pairs");
+        REFUSE(lowering, "a range must be constant, or count all rows of a dynamic axis");
     double steps = ceil((limit.coefficient - start.coefficient) / step.coefficient);
     Shape shape = shape_of_extents(lowering, &(Entry){.coefficient = steps < 0 ? 0 : steps}, 1);
     Entry *entries = map_new(lowering, shape.dims[0]);
@@ -118,6 +116,27 @@ static Tensor lower_reshape(const Call *call) {
             shape_text(lowering, from));
     if (open) *open = rest;
     return tensor_reshape(lowering, call->inputs[0], shape_of_extents(lowering, extents, list.count));
+}
+
+Tensor formula_regroup(const Call *call, Tensor x, int first, int end, const size_t *extents, int count) {
+    const Lowering *lowering = call->lowering;
+    if (first < 0 || end > x.shape.rank)
+        REFUSE(lowering, "%s has too few axes", shape_text(lowering, &x.shape));
+    Entry *all = map_new(lowering, (size_t)x.shape.rank + (size_t)count), *next = all;
+    Entry rest = joint_extent(call, &x.shape, first, end);
+    for (int i = 0; i < count; i++)
+        if (extents[i] != SIZE_MAX) rest.coefficient /= (double)extents[i];
+    for (int axis = 0; axis < first; axis++) *next++ = shape_extent(lowering, &x.shape, axis);
+    for (int i = 0; i < count; i++)
+        *next++ = extents[i] == SIZE_MAX ? rest : entry_number((double)extents[i]);
+    for (int axis = end; axis < x.shape.rank; axis++) *next++ = shape_extent(lowering, &x.shape, axis);
+    return tensor_reshape(lowering, x, shape_of_extents(lowering, all, (size_t)(next - all)));
+}
+
+Tensor formula_swap_axes(const Call *call, Tensor x, int a, int b) {
+    int order[TENSOR_RANK_LIMIT];
+    for (int axis = 0; axis < x.shape.rank; axis++) order[axis] = axis == a ? b : axis == b ? a : axis;
+    return tensor_transpose(call->lowering, x, order);
 }
 
 static Tensor lower_flatten(const Call *call) {
@@ -278,106 +297,69 @@ static Tensor lower_split(const Call *call) {
     return call->outputs[0];
 }
 
+/* The position that a padded one, which may lie outside the axis, is read from. SIZE_MAX for none. */
+static size_t padded_position(const Call *call, int64_t position, int64_t extent) {
+    if (position >= 0 && position < extent) return (size_t)position;
+    if (call_text_is(call, "mode", "") || call_text_is(call, "mode", "constant")) return SIZE_MAX;
+    if (!extent) REFUSE(call->lowering, "it has nothing to pad with");
+    if (call_text_is(call, "mode", "edge") || extent == 1) return (size_t)clamp(position, 0, extent - 1);
+    bool reflect = call_text_is(call, "mode", "reflect");
+    if (!reflect && !call_text_is(call, "mode", "wrap")) REFUSE(call->lowering, "its mode is not known");
+    int64_t period = reflect ? 2 * extent - 2 : extent, turned = (position % period + period) % period;
+    return (size_t)(turned < extent ? turned : period - turned);
+}
+
+/* Negative amounts cut the tensor before it is padded. */
 static Tensor lower_pad(const Call *call) {
     const Lowering *lowering = call->lowering;
     Tensor tensor = call->inputs[0];
     Listed pads = call_list(call, 1, NULL), axes = call_list(call, 3, NULL);
-    size_t count = axes.count ? axes.count : (size_t)tensor.shape.rank;
-    if (pads.count != 2 * count ||
-        !(call_text_is(call, "mode", "") || call_text_is(call, "mode", "constant")))
-        REFUSE(lowering, "only constant padding, with two amounts for each axis, is supported");
-    Entry value = call_has_input(call, 2) ? only_entry(call, 2) : entry_number(0);
-    for (size_t i = 0; i < 2 * count; i++) {
-        int64_t named = axes.count ? call_constant(call, axes.entries[i % count]) : (int64_t)(i % count);
-        int axis = shape_axis(lowering, named, tensor.shape.rank);
-        int64_t amount = call_constant(call, pads.entries[i]), extent = (int64_t)tensor.shape.dims[axis];
-        if (!amount) continue;
-        if (shape_grows(&tensor.shape, axis) || -amount > extent)
-            REFUSE(lowering, "axis %d cannot be padded by %lld", axis, (long long)amount);
-        if (amount < 0) {
-            tensor = tensor_slice(lowering, tensor, axis, i < count ? (size_t)-amount : 0,
-                                  (size_t)(extent + amount), 1);
-            continue;
+    size_t count = call_has_input(call, 3) ? axes.count : (size_t)tensor.shape.rank;
+    if (pads.count != 2 * count) REFUSE(lowering, "it needs two amounts for each axis");
+    Entry value = call_has_input(call, 2) ? call_only_entry(call, 2) : entry_number(0);
+    for (size_t i = 0; i < count; i++) {
+        int axis = shape_axis(lowering, axes.count ? call_constant(call, axes.entries[i]) : (int64_t)i,
+                              tensor.shape.rank);
+        int64_t before = call_constant(call, pads.entries[i]),
+                after = call_constant(call, pads.entries[count + i]);
+        if (!before && !after) continue;
+        int64_t cut = before < 0 ? -before : 0, extent = (int64_t)tensor.shape.dims[axis];
+        int64_t kept = extent - cut + (after < 0 ? after : 0), length = extent + before + after;
+        if (shape_grows(&tensor.shape, axis) || kept < 0 || length > MAP_ENTRY_LIMIT)
+            REFUSE(lowering, "axis %d cannot be padded by %lld and %lld", axis, (long long)before,
+                   (long long)after);
+        map_charge(lowering, (size_t)length);
+        size_t *positions = NEW(lowering->arena, size_t, (size_t)length);
+        for (int64_t at = 0; at < length; at++) {
+            size_t position = padded_position(call, at - before - cut, kept);
+            positions[at] = position == SIZE_MAX ? position : position + (size_t)cut;
         }
-        Shape shape = {0};
-        shape_add_axes(lowering, &shape, &tensor.shape, 0, axis);
-        shape_add(lowering, &shape, (size_t)amount);
-        shape_add_axes(lowering, &shape, &tensor.shape, axis + 1, tensor.shape.rank);
-        Tensor parts[] = {tensor, tensor};
-        parts[i >= count] = tensor_fill(lowering, shape, tensor.type, value);
-        tensor = tensor_concat(lowering, parts, 2, axis);
+        tensor = tensor_pick(lowering, tensor, axis, positions, (size_t)length, value);
     }
     return tensor;
 }
 
-static Addresses along_axis(const Call *call) {
-    const Shape *data = &call->inputs[0].shape;
-    return index_along_axis(call->lowering, data, call->inputs[1], call_axis(call, 0, data->rank));
-}
-
-static Addresses by_elements(const Call *call) {
-    const Shape *data = &call->inputs[0].shape;
-    return index_elements(call->lowering, data, call->inputs[1], call_axis(call, 0, data->rank));
-}
-
-static Addresses by_tuples(const Call *call) {
-    if (call_integer(call, "batch_dims", 0)) REFUSE(call->lowering, "'batch_dims' is not supported");
-    return index_tuples(call->lowering, &call->inputs[0].shape, call->inputs[1]);
-}
-
-static Tensor lower_gather(const Call *call) {
-    return tensor_gather(call->lowering, call->inputs[0], along_axis(call));
-}
-
-static Tensor lower_gather_elements(const Call *call) {
-    return tensor_gather(call->lowering, call->inputs[0], by_elements(call));
-}
-
-static Tensor lower_gather_nd(const Call *call) {
-    return tensor_gather(call->lowering, call->inputs[0], by_tuples(call));
-}
-
-static Tensor scatter(const Call *call, Addresses places) {
-    static const struct {
-        const char *name;
-        Scatter how;
-    } reductions[] = {{"", SCATTER_ASSIGN},
-                      {"none", SCATTER_ASSIGN},
-                      {"add", SCATTER_ADD},
-                      {"max", SCATTER_MAX},
-                      {"min", SCATTER_MIN}};
-    for (size_t i = 0; i < COUNT_OF(reductions); i++)
-        if (call_text_is(call, "reduction", reductions[i].name))
-            return tensor_scatter(call->lowering, call->inputs[0], places, call->inputs[2],
-                                  reductions[i].how);
-    REFUSE(call->lowering, "only the reductions add, max and min are supported");
-}
-
-static Tensor lower_scatter_elements(const Call *call) { return scatter(call, by_elements(call)); }
-static Tensor lower_scatter_nd(const Call *call) { return scatter(call, by_tuples(call)); }
-
-static Tensor lower_one_hot(const Call *call) {
-    const Lowering *lowering = call->lowering;
-    Tensor indices = call->inputs[0];
-    Entry depth = only_entry(call, 1);
-    Listed values = call_list(call, 2, NULL);
-    if (values.count != 2 || depth.value.id) REFUSE(lowering, "it needs a constant depth and two values");
-    int rank = indices.shape.rank + 1, axis = call_axis(call, -1, rank), order[TENSOR_RANK_LIMIT + 1];
-    depth.coefficient = trunc(depth.coefficient);
-    Tensor positions = tensor_positions(lowering, shape_of_extents(lowering, &depth, 1).dims[0]);
-    if (indices.type == TENSOR_REAL) REFUSE(lowering, "its indices must be integers");
-    shape_add(lowering, &indices.shape, 1);
-    Tensor zero = tensor_number(lowering, 0);
-    Tensor wrap = tensor_scale(lowering, tensor_binary(lowering, OP_LESS, indices, zero), depth.coefficient);
-    Tensor hot =
-        tensor_binary(lowering, OP_EQUAL, tensor_binary(lowering, OP_COMBINE, indices, wrap), positions);
-    TensorType type = call->inputs[2].type;
-    hot = tensor_apply(lowering, OP_SELECT,
-                       (Tensor[]){hot,
-                                  {.type = type, .entries = values.entries + 1},
-                                  {.type = type, .entries = values.entries}});
-    for (int i = 0; i < rank; i++) order[i] = i == axis ? rank - 1 : i - (i > axis);
-    return tensor_transpose(lowering, hot, order);
+/* Its operation is OP_MUL for DepthToSpace. */
+static Tensor lower_blocks(const Call *call) {
+    Tensor x = call->inputs[0];
+    int64_t given = call_integer(call, "blocksize", 0);
+    if (x.shape.rank != 4 || given < 1) REFUSE(call->lowering, "it needs four axes and a block size");
+    size_t side = (size_t)given;
+    bool channels_first = call_text_is(call, "mode", "CRD");
+    /* Where the axes of [batch, channel, row, row in block, column, column in block] lie on the deep side. */
+    const int *deep = channels_first ? (const int[]){0, 1, 4, 2, 5, 3} : (const int[]){0, 3, 4, 1, 5, 2};
+    if (call->operator->op == OP_MUL) {
+        x = formula_regroup(
+            call, x, 1, 2,
+            channels_first ? (size_t[]){SIZE_MAX, side, side} : (size_t[]){side, side, SIZE_MAX}, 3);
+        x = formula_regroup(call, tensor_transpose(call->lowering, x, deep), 4, 6, &(size_t){SIZE_MAX}, 1);
+        return formula_regroup(call, x, 2, 4, &(size_t){SIZE_MAX}, 1);
+    }
+    int order[6];
+    for (int axis = 0; axis < 6; axis++) order[deep[axis]] = axis;
+    for (int axis = 3; axis > 1; axis--)
+        x = formula_regroup(call, x, axis, axis + 1, (size_t[]){SIZE_MAX, side}, 2);
+    return formula_regroup(call, tensor_transpose(call->lowering, x, order), 1, 4, &(size_t){SIZE_MAX}, 1);
 }
 
 /* For the last two axes of a shape: how far each position lies above the diagonal number `k`. */
@@ -407,7 +389,7 @@ static Tensor lower_eye_like(const Call *call) {
 static Tensor lower_trilu(const Call *call) {
     const Lowering *lowering = call->lowering;
     Tensor x = call->inputs[0], zero = tensor_number(lowering, 0);
-    int64_t k = call_has_input(call, 1) ? call_constant(call, only_entry(call, 1)) : 0;
+    int64_t k = call_has_input(call, 1) ? call_constant(call, call_only_entry(call, 1)) : 0;
     Tensor inward =
         tensor_scale(lowering, above_diagonal(call, &x.shape, k), call_integer(call, "upper", 1) ? 1 : -1);
     return tensor_apply(lowering, OP_SELECT,
@@ -415,8 +397,11 @@ static Tensor lower_trilu(const Call *call) {
 }
 
 static Tensor lower_dropout(const Call *call) {
-    if (call_has_input(call, 2) && !entry_is_zero(only_entry(call, 2)))
+    bool training = call_has_input(call, 2) && !entry_is_zero(call_only_entry(call, 2));
+    if (training && !(call_has_input(call, 1) && entry_is_zero(call_only_entry(call, 1))))
         REFUSE(call->lowering, "it is in training mode");
+    call_set_output(call, 1,
+                    tensor_fill(call->lowering, call->inputs[0].shape, TENSOR_BOOLEAN, entry_number(1)));
     return call->inputs[0];
 }
 
@@ -424,23 +409,18 @@ const Operator onnx_layout_operators[] = {
     {"Concat", 1, lower_concat, 0},
     {"Constant", 0, lower_constant, 0},
     {"ConstantOfShape", 1, lower_constant_of_shape, 0},
+    {"DepthToSpace", 1, lower_blocks, OP_MUL},
     {"Dropout", 1, lower_dropout, 0},
     {"Expand", 2, lower_expand, 0},
     {"EyeLike", 1, lower_eye_like, 0},
     {"Flatten", 1, lower_flatten, 0},
-    {"Gather", 2, lower_gather, 0},
-    {"GatherElements", 2, lower_gather_elements, 0},
-    {"GatherND", 2, lower_gather_nd, 0},
-    {"Identity", 1, lower_identity, 0},
-    {"OneHot", 3, lower_one_hot, 0},
     {"Pad", 2, lower_pad, 0},
     {"Range", 3, lower_range, 0},
     {"Reshape", 2, lower_reshape, 0},
-    {"ScatterElements", 3, lower_scatter_elements, 0},
-    {"ScatterND", 3, lower_scatter_nd, 0},
     {"Shape", 1, lower_shape, 0},
     {"Size", 1, lower_size, 0},
     {"Slice", 3, lower_slice, 0},
+    {"SpaceToDepth", 1, lower_blocks, OP_DIV},
     {"Split", 1, lower_split, 0},
     {"Squeeze", 1, lower_squeeze, 0},
     {"Tile", 2, lower_tile, 0},

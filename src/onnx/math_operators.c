@@ -1,37 +1,14 @@
 /* ONNX's elementwise operators. */
-#include <math.h>
+#include "onnx/formula.h"
 
-#include "onnx/call.h"
-
-static Tensor number(const Call *call, double value) { return tensor_number(call->lowering, value); }
-static Tensor unary(const Call *call, Op op, Tensor a) { return tensor_unary(call->lowering, op, a); }
-static Tensor binary(const Call *call, Op op, Tensor a, Tensor b) {
-    return tensor_binary(call->lowering, op, a, b);
-}
-static Tensor scale(const Call *call, Tensor a, double factor) {
-    return tensor_scale(call->lowering, a, factor);
-}
-static Tensor mul(const Call *call, Tensor a, Tensor b) { return binary(call, OP_MUL, a, b); }
-static Tensor add(const Call *call, Tensor a, Tensor b) { return binary(call, OP_COMBINE, a, b); }
-static Tensor sub(const Call *call, Tensor a, Tensor b) { return add(call, a, scale(call, b, -1)); }
-static Tensor shift(const Call *call, Tensor a, double amount) { return add(call, a, number(call, amount)); }
-
-static Tensor as_boolean(Tensor tensor) {
-    tensor.type = TENSOR_BOOLEAN;
-    return tensor;
-}
-
-static Tensor is_zero(const Call *call, Tensor a) {
-    return as_boolean(binary(call, OP_EQUAL, a, number(call, 0)));
-}
+static Tensor is_zero(const Call *call, Tensor a) { return typed(equals(call, a, 0), TENSOR_BOOLEAN); }
 
 /* `above` where x is positive, else `below`. */
 static Tensor by_sign(const Call *call, Tensor x, Tensor above, Tensor below) {
-    return tensor_apply(call->lowering, OP_SELECT,
-                        (Tensor[]){binary(call, OP_LESS, number(call, 0), x), above, below});
+    return choose(call, less(call, number(call, 0), x), above, below);
 }
 
-static Tensor toward_zero(const Call *call, Tensor x) {
+Tensor formula_toward_zero(const Call *call, Tensor x) {
     return mul(call, unary(call, OP_SIGN, x), unary(call, OP_FLOOR, unary(call, OP_ABS, x)));
 }
 
@@ -52,8 +29,8 @@ static Tensor keep_counts(const Call *call, Tensor rounded, Tensor exact) {
 static Tensor cast(const Call *call, TensorType type) {
     Tensor x = call->inputs[0];
     if (type == TENSOR_BOOLEAN && x.type != type) x = is_zero(call, is_zero(call, x));
-    if (type == TENSOR_INTEGER && x.type == TENSOR_REAL) x = toward_zero(call, x);
-    if (type == TENSOR_REAL && x.type == TENSOR_INTEGER) x = tensor_count_rows(call->lowering, x);
+    if (type_is_integer(type) && x.type == TENSOR_REAL) x = formula_toward_zero(call, x);
+    if (type == TENSOR_REAL && type_is_integer(x.type)) x = tensor_count_rows(call->lowering, x);
     x.type = type;
     return x;
 }
@@ -75,10 +52,10 @@ static Tensor lower_fold(const Call *call) {
 static Tensor lower_mean(const Call *call) {
     return scale(call, lower_fold(call), 1 / (double)call->node->inputs.count);
 }
-static Tensor lower_compare(const Call *call) { return as_boolean(lower_fold(call)); }
+static Tensor lower_compare(const Call *call) { return typed(lower_fold(call), TENSOR_BOOLEAN); }
 
 static Tensor lower_compare_swapped(const Call *call) {
-    return as_boolean(binary(call, call->operator->op, call->inputs[1], call->inputs[0]));
+    return typed(binary(call, call->operator->op, call->inputs[1], call->inputs[0]), TENSOR_BOOLEAN);
 }
 
 static Tensor lower_sub(const Call *call) { return sub(call, call->inputs[0], call->inputs[1]); }
@@ -98,30 +75,40 @@ static Tensor lower_is_inf(const Call *call) {
         Tensor equal = binary(call, OP_EQUAL, call->inputs[0], number(call, (double)sign * INFINITY));
         found = add(call, found, scale(call, equal, wanted));
     }
-    return as_boolean(found);
+    return typed(found, TENSOR_BOOLEAN);
 }
 
 /* Integers may be scaled by a rounded reciprocal, so they are divided half a unit further from zero. */
 static Tensor whole_quotient(const Call *call, Tensor a, Tensor b) {
     Tensor further = add(call, a, scale(call, unary(call, OP_SIGN, a), 0.5));
-    return keep_counts(call, toward_zero(call, binary(call, OP_DIV, further, b)), binary(call, OP_DIV, a, b));
+    return keep_counts(call, formula_toward_zero(call, binary(call, OP_DIV, further, b)),
+                       binary(call, OP_DIV, a, b));
 }
 
-/* The remainder has the sign of the dividend with `fmod`, and otherwise that of the divisor. */
+/* The remainder has the sign of the dividend with `fmod`, and otherwise that of the divisor. A rounded
+ * quotient of reals may be off by one, which shows in the remainder. */
 static Tensor lower_mod(const Call *call) {
-    Tensor a = call->inputs[0], b = call->inputs[1];
-    Tensor quotient =
-        a.type == TENSOR_REAL ? toward_zero(call, binary(call, OP_DIV, a, b)) : whole_quotient(call, a, b);
-    Tensor rest = sub(call, a, mul(call, quotient, b));
+    Tensor a = call->inputs[0], b = call->inputs[1], zero = number(call, 0), rest;
+    if (a.type == TENSOR_REAL) {
+        Tensor sign = by_sign(call, scale(call, a, -1), number(call, -1), number(call, 1));
+        Tensor size = mul(call, sign, a), period = unary(call, OP_ABS, b);
+        Tensor turns = unary(call, OP_FLOOR, over(call, size, period));
+        rest = sub(call, size, choose(call, turns, mul(call, turns, period), zero));
+        rest = add(call, rest, choose(call, less(call, rest, zero), period, zero));
+        rest = sub(call, rest, choose(call, binary(call, OP_LESS_EQUAL, period, rest), period, zero));
+        rest = mul(call, sign, rest);
+    } else {
+        rest = sub(call, a, mul(call, whole_quotient(call, a, b), b));
+    }
     if (call_integer(call, "fmod", 0)) return rest;
-    return add(call, rest, mul(call, binary(call, OP_LESS, mul(call, rest, b), number(call, 0)), b));
+    return add(call, rest, choose(call, less(call, mul(call, rest, unary(call, OP_SIGN, b)), zero), b, zero));
 }
 
-/* Halves go to the even neighbour. */
+/* Halves go to the even neighbour. Adding a half first would itself round. */
 static Tensor lower_round(const Call *call) {
-    Tensor raised = shift(call, call->inputs[0], 0.5), up = unary(call, OP_FLOOR, raised);
-    Tensor odd = sub(call, up, scale(call, unary(call, OP_FLOOR, scale(call, up, 0.5)), 2));
-    return sub(call, up, mul(call, odd, binary(call, OP_EQUAL, up, raised)));
+    Tensor down = unary(call, OP_FLOOR, call->inputs[0]), part = sub(call, call->inputs[0], down);
+    Tensor half = scale(call, down, 0.5), odd = less(call, unary(call, OP_FLOOR, half), half);
+    return add(call, down, choose(call, equals(call, part, 0.5), odd, less(call, number(call, 0.5), part)));
 }
 
 static Tensor lower_div(const Call *call) {
@@ -136,20 +123,23 @@ static Tensor lower_pow(const Call *call) {
                   exponent.shape.rank <= base.shape.rank && !exponent.entries[0].value.id &&
                   exponent.entries[0].coefficient == 2;
     Tensor power = square ? mul(call, base, base) : lower_fold(call);
-    return base.type == TENSOR_REAL || square ? power : toward_zero(call, power);
+    return base.type == TENSOR_REAL || square ? power : formula_toward_zero(call, power);
 }
 
-static Tensor lower_reciprocal(const Call *call) {
-    return binary(call, OP_DIV, number(call, 1), call->inputs[0]);
-}
+static Tensor lower_reciprocal(const Call *call) { return over(call, number(call, 1), call->inputs[0]); }
 
 static Tensor lower_ceil(const Call *call) { return scale(call, unary(call, OP_FLOOR, lower_neg(call)), -1); }
 
 static Tensor lower_tan(const Call *call) {
-    return binary(call, OP_DIV, unary(call, OP_SIN, call->inputs[0]), unary(call, OP_COS, call->inputs[0]));
+    return over(call, unary(call, OP_SIN, call->inputs[0]), unary(call, OP_COS, call->inputs[0]));
 }
 
-static Tensor lower_asin(const Call *call) { return shift(call, scale(call, lower_unary(call), -1), M_PI_2); }
+/* A right angle less the arc cosine would lose the digits of a small result. */
+static Tensor lower_asin(const Call *call) {
+    Tensor x = call->inputs[0],
+           cosine = unary(call, OP_SQRT, mul(call, shift(call, x, 1), shift(call, lower_neg(call), 1)));
+    return unary(call, OP_ATAN, over(call, x, cosine));
+}
 
 static Tensor lower_cosh(const Call *call) {
     return scale(call, add(call, unary(call, OP_EXP, call->inputs[0]), unary(call, OP_EXP, lower_neg(call))),
@@ -160,27 +150,60 @@ static Tensor lower_sinh(const Call *call) {
     return mul(call, unary(call, OP_TANH, call->inputs[0]), lower_cosh(call));
 }
 
-static Tensor log_of_sum_with_root(const Call *call, Tensor x, double under_root) {
-    return unary(call, OP_LOG, add(call, x, unary(call, OP_SQRT, shift(call, mul(call, x, x), under_root))));
+/* Near zero, where a logarithm of about one has lost its digits, 2 atanh(s) is taken from its series. */
+static Tensor twice_atanh(const Call *call, Tensor s, Tensor logarithm) {
+    enum { HIGHEST_POWER = 17 };
+    Tensor series = number(call, 0), squared = square(call, s);
+    for (int power = HIGHEST_POWER; power > 0; power -= 2)
+        series = shift(call, mul(call, series, squared), 2.0 / power);
+    return choose(call, less(call, squared, number(call, 0.01)), mul(call, s, series), logarithm);
+}
+
+static Tensor lower_log1p(const Call *call) {
+    Tensor x = call->inputs[0];
+    return twice_atanh(call, over(call, x, shift(call, x, 2)), unary(call, OP_LOG, shift(call, x, 1)));
+}
+
+/* Near zero by way of tanh(x / 2), which keeps its digits. */
+static Tensor lower_expm1(const Call *call) {
+    Tensor x = call->inputs[0], t = unary(call, OP_TANH, scale(call, x, 0.5));
+    return choose(call, less(call, unary(call, OP_ABS, x), number(call, 1)),
+                  over(call, scale(call, t, 2), shift(call, scale(call, t, -1), 1)),
+                  shift(call, unary(call, OP_EXP, x), -1));
+}
+
+/* log(x + root), where the root is about x and the sum or the square under it may overflow. */
+static Tensor log_of_sum_with_root(const Call *call, Tensor x, Tensor root) {
+    Tensor huge = less(call, number(call, 1e9), x);
+    return add(call, unary(call, OP_LOG, choose(call, huge, x, add(call, x, root))),
+               scale(call, huge, M_LN2));
 }
 
 /* By its odd symmetry, as the sum would cancel for negative values. */
 static Tensor lower_asinh(const Call *call) {
     Tensor x = call->inputs[0], sign = by_sign(call, x, number(call, 1), number(call, -1));
-    return mul(call, sign, log_of_sum_with_root(call, mul(call, sign, x), 1));
+    Tensor size = mul(call, sign, x), root = unary(call, OP_SQRT, shift(call, square(call, x), 1));
+    Tensor half_tanh = choose(call, less(call, size, number(call, 1)), over(call, size, shift(call, root, 1)),
+                              number(call, 1));
+    return mul(call, sign, twice_atanh(call, half_tanh, log_of_sum_with_root(call, size, root)));
 }
 
-static Tensor lower_acosh(const Call *call) { return log_of_sum_with_root(call, call->inputs[0], -1); }
+static Tensor lower_acosh(const Call *call) {
+    Tensor x = call->inputs[0];
+    return log_of_sum_with_root(
+        call, x,
+        mul(call, unary(call, OP_SQRT, shift(call, x, -1)), unary(call, OP_SQRT, shift(call, x, 1))));
+}
 
 static Tensor lower_atanh(const Call *call) {
-    Tensor ratio = binary(call, OP_DIV, shift(call, call->inputs[0], 1), shift(call, lower_neg(call), 1));
-    return scale(call, unary(call, OP_LOG, ratio), 0.5);
+    Tensor x = call->inputs[0], ratio = over(call, shift(call, x, 1), shift(call, lower_neg(call), 1));
+    return scale(call, twice_atanh(call, x, unary(call, OP_LOG, ratio)), 0.5);
 }
 
 /* On a bound the value counts as inside, as in PyTorch. */
 static Tensor clip(const Call *call, Tensor x, const Tensor *low, const Tensor *high) {
-    if (low) x = binary(call, OP_MAX, *low, x);
-    return high ? binary(call, OP_MIN, *high, x) : x;
+    Tensor raised = low ? binary(call, OP_MAX, *low, x) : x;
+    return typed(high ? binary(call, OP_MIN, *high, raised) : raised, x.type);
 }
 
 static Tensor lower_clip(const Call *call) {
@@ -205,6 +228,19 @@ static Tensor lower_relu(const Call *call) { return binary(call, OP_MAX, call->i
 static Tensor lower_leaky_relu(const Call *call) {
     Tensor x = call->inputs[0];
     return by_sign(call, x, x, scale(call, x, call_number(call, "alpha", 0.01F)));
+}
+
+static Tensor lower_thresholded_relu(const Call *call) {
+    Tensor x = call->inputs[0];
+    return choose(call, less(call, number(call, call_number(call, "alpha", 1)), x), x, number(call, 0));
+}
+
+static Tensor lower_shrink(const Call *call) {
+    Tensor x = call->inputs[0],
+           outside = less(call, number(call, call_number(call, "lambd", 0.5)), unary(call, OP_ABS, x));
+    if (x.type != TENSOR_REAL) REFUSE(call->lowering, "its input is not real");
+    Tensor shrunk = sub(call, x, scale(call, unary(call, OP_SIGN, x), call_number(call, "bias", 0)));
+    return choose(call, outside, shrunk, number(call, 0));
 }
 
 static Tensor lower_prelu(const Call *call) {
@@ -254,13 +290,16 @@ static Tensor lower_gelu(const Call *call) {
     return scale(call, mul(call, x, shift(call, step, 1)), 0.5);
 }
 
+static Tensor lower_geglu(const Call *call) { return mul(call, lower_gelu(call), call->inputs[1]); }
+static Tensor lower_swiglu(const Call *call) { return mul(call, lower_swish(call), call->inputs[1]); }
+
 const Operator onnx_math_operators[] = {
     {"Abs", 1, lower_unary, OP_ABS},
     {"Acos", 1, lower_unary, OP_ACOS},
     {"Acosh", 1, lower_acosh, 0},
     {"Add", 2, lower_fold, OP_COMBINE},
     {"And", 2, lower_fold, OP_MUL},
-    {"Asin", 1, lower_asin, OP_ACOS},
+    {"Asin", 1, lower_asin, 0},
     {"Asinh", 1, lower_asinh, 0},
     {"Atan", 1, lower_unary, OP_ATAN},
     {"Atanh", 1, lower_atanh, 0},
@@ -276,7 +315,9 @@ const Operator onnx_math_operators[] = {
     {"Equal", 2, lower_compare, OP_EQUAL},
     {"Erf", 1, lower_unary, OP_ERF},
     {"Exp", 1, lower_unary, OP_EXP},
+    {"Expm1", 1, lower_expm1, 0},
     {"Floor", 1, lower_unary, OP_FLOOR},
+    {"GeGLU", 2, lower_geglu, 0},
     {"Gelu", 1, lower_gelu, 0},
     {"Greater", 2, lower_compare_swapped, OP_LESS},
     {"GreaterOrEqual", 2, lower_compare_swapped, OP_LESS_EQUAL},
@@ -288,6 +329,7 @@ const Operator onnx_math_operators[] = {
     {"Less", 2, lower_compare, OP_LESS},
     {"LessOrEqual", 2, lower_compare, OP_LESS_EQUAL},
     {"Log", 1, lower_unary, OP_LOG},
+    {"Log1p", 1, lower_log1p, 0},
     {"Max", 1, lower_fold, OP_MAX},
     {"Mean", 1, lower_mean, OP_COMBINE},
     {"Min", 1, lower_fold, OP_MIN},
@@ -303,6 +345,7 @@ const Operator onnx_math_operators[] = {
     {"Relu", 1, lower_relu, 0},
     {"Round", 1, lower_round, 0},
     {"Selu", 1, lower_selu, 0},
+    {"Shrink", 1, lower_shrink, 0},
     {"Sigmoid", 1, lower_unary, OP_SIGMOID},
     {"Sign", 1, lower_unary, OP_SIGN},
     {"Sin", 1, lower_unary, OP_SIN},
@@ -312,9 +355,11 @@ const Operator onnx_math_operators[] = {
     {"Sqrt", 1, lower_unary, OP_SQRT},
     {"Sub", 2, lower_sub, 0},
     {"Sum", 1, lower_fold, OP_COMBINE},
+    {"SwiGLU", 2, lower_swiglu, 0},
     {"Swish", 1, lower_swish, 0},
     {"Tan", 1, lower_tan, 0},
     {"Tanh", 1, lower_unary, OP_TANH},
+    {"ThresholdedRelu", 1, lower_thresholded_relu, 0},
     {"Where", 3, lower_where, 0},
     {"Xor", 2, lower_xor, OP_EQUAL},
     {0},

@@ -1,75 +1,6 @@
 /* A bounded reader of ONNX's protobuf messages. The field numbers are those of onnx.proto. */
 #include "onnx/wire.h"
 
-enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
-
-typedef struct {
-    Arena *arena;
-    const char *origin;
-    Bytes rest;
-    /* The field last read. */
-    uint64_t field, integer;
-    int encoding;
-    Bytes bytes;
-} Reader;
-
-static _Noreturn void damaged(const Reader *reader, const char *cause) {
-    trap_raise(arena_trap(reader->arena), GRADYN_BAD_MODEL,
-               "not an ONNX model, or a truncated or damaged one: %s at byte %zu", cause,
-               (size_t)(reader->rest.bytes - reader->origin));
-}
-
-static Bytes take(Reader *reader, uint64_t size) {
-    if (size > reader->rest.size) damaged(reader, "a field runs past the end");
-    Bytes taken = {reader->rest.bytes, size};
-    reader->rest = (Bytes){taken.bytes + size, reader->rest.size - size};
-    return taken;
-}
-
-static uint64_t take_varint(Reader *reader) {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = (uint8_t)take(reader, 1).bytes[0];
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80) return value;
-    }
-    damaged(reader, "a number is too long");
-}
-
-static uint64_t little_endian(const char *bytes, size_t size) {
-    uint64_t value = 0;
-    for (size_t i = 0; i < size; i++) value |= (uint64_t)(uint8_t)bytes[i] << (8 * i);
-    return value;
-}
-
-static uint64_t take_scalar(Reader *reader, int encoding) {
-    if (encoding == VARINT) return take_varint(reader);
-    if (encoding != FIXED32 && encoding != FIXED64) damaged(reader, "a field has an unknown encoding");
-    size_t size = encoding == FIXED32 ? 4 : 8;
-    return little_endian(take(reader, size).bytes, size);
-}
-
-static bool next_field(Reader *reader) {
-    if (!reader->rest.size) return false;
-    uint64_t tag = take_varint(reader);
-    reader->field = tag >> 3;
-    reader->encoding = (int)(tag & 7);
-    if (!reader->field) damaged(reader, "a field has no number");
-    bool delimited = reader->encoding == DELIMITED;
-    reader->integer = delimited ? 0 : take_scalar(reader, reader->encoding);
-    reader->bytes = take(reader, delimited ? take_varint(reader) : 0);
-    return true;
-}
-
-static Bytes field_bytes(const Reader *reader) {
-    if (reader->encoding != DELIMITED) damaged(reader, "a field is of the wrong kind");
-    return reader->bytes;
-}
-
-static Reader enter(const Reader *reader) {
-    return (Reader){.arena = reader->arena, .origin = reader->origin, .rest = field_bytes(reader)};
-}
-
 static double decode(uint64_t bits, int64_t type) {
     union {
         uint64_t bits;
@@ -90,18 +21,31 @@ static double decode(uint64_t bits, int64_t type) {
     }
 }
 
-/* A repeated field, packed or not. */
-static void add_numbers(const Reader *reader, Numbers *numbers, int64_t type) {
-    int encoding = type == ONNX_FLOAT ? FIXED32 : type == ONNX_DOUBLE ? FIXED64 : VARINT;
-    if (reader->encoding == encoding) {
-        PUSH(reader->arena, *numbers, decode(reader->integer, type));
-        return;
-    }
-    for (Reader packed = enter(reader); packed.rest.size;)
-        PUSH(reader->arena, *numbers, decode(take_scalar(&packed, encoding), type));
+static void check_count(const Reader *reader, size_t count) {
+    if (count > WIRE_NUMBER_LIMIT)
+        trap_raise(arena_trap(reader->arena), GRADYN_BAD_MODEL,
+                   "the model is too large: a constant has more than %d entries", WIRE_NUMBER_LIMIT);
 }
 
-static size_t size_of_type(int64_t type) {
+static void add_number(const Reader *reader, Numbers *numbers, double number) {
+    check_count(reader, numbers->count + 1);
+    PUSH(reader->arena, *numbers, number);
+}
+
+/* A repeated field, packed or not. */
+static void add_numbers(const Reader *reader, Numbers *numbers, int64_t type) {
+    int encoding = type == ONNX_FLOAT    ? PROTOBUF_FIXED32
+                   : type == ONNX_DOUBLE ? PROTOBUF_FIXED64
+                                         : PROTOBUF_VARINT;
+    if (reader->encoding == encoding) {
+        add_number(reader, numbers, decode(reader->integer, type));
+        return;
+    }
+    for (Reader packed = protobuf_enter(reader); packed.rest.size;)
+        add_number(reader, numbers, decode(protobuf_take_scalar(&packed, encoding), type));
+}
+
+size_t wire_type_size(int64_t type) {
     static const uint8_t sizes[] = {[ONNX_FLOAT] = 4,  [ONNX_UINT8] = 1,  [ONNX_INT8] = 1,  [ONNX_UINT16] = 2,
                                     [ONNX_INT16] = 2,  [ONNX_INT32] = 4,  [ONNX_INT64] = 8, [ONNX_BOOL] = 1,
                                     [ONNX_DOUBLE] = 8, [ONNX_UINT32] = 4, [ONNX_UINT64] = 8};
@@ -113,125 +57,167 @@ OnnxTensor wire_read_tensor(Arena *arena, Bytes file, Bytes bytes) {
     OnnxTensor tensor = {0};
     Bytes raw = {0};
     bool external = false;
-    while (next_field(&reader)) {
+    while (protobuf_next(&reader)) {
         switch (reader.field) {
         case 1: add_numbers(&reader, &tensor.dims, ONNX_INT64); break;
         case 2: tensor.type = (int64_t)reader.integer; break;
         case 4: add_numbers(&reader, &tensor.numbers, ONNX_FLOAT); break;
         case 5:
         case 7: add_numbers(&reader, &tensor.numbers, ONNX_INT64); break;
-        case 8: tensor.name = field_bytes(&reader); break;
-        case 9: raw = field_bytes(&reader); break;
+        case 8: tensor.name = protobuf_bytes(&reader); break;
+        case 9: raw = protobuf_bytes(&reader); break;
         case 10: add_numbers(&reader, &tensor.numbers, ONNX_DOUBLE); break;
         case 11: add_numbers(&reader, &tensor.numbers, ONNX_UINT64); break;
         case 14: external = reader.integer != 0; break;
         default: break;
         }
     }
-    size_t size = size_of_type(tensor.type);
+    size_t size = wire_type_size(tensor.type);
     if (external || !size)
         trap_raise(arena_trap(arena), GRADYN_BAD_MODEL, "tensor '%.*s' %s", BYTES_TEXT(tensor.name),
-                   external ? "is stored in another file; export the model with external_data=False"
+                   external ? "is stored in another file, so the model must be loaded by its path"
                             : "is not of float32, float64, an integer type or bool");
-    if (raw.size % size) damaged(&reader, "a tensor's data is cut short");
+    if (raw.size % size) protobuf_damaged(&reader, "a tensor's data is cut short");
     if (raw.size) {
         size_t count = raw.size / size;
+        check_count(&reader, count);
         tensor.numbers = (Numbers){NEW(arena, double, count), count, count};
         for (size_t i = 0; i < count; i++)
-            tensor.numbers.items[i] = decode(little_endian(raw.bytes + i * size, size), tensor.type);
+            tensor.numbers.items[i] = decode(protobuf_little_endian(raw.bytes + i * size, size), tensor.type);
     }
     return tensor;
 }
 
-/* The last occurrence of a delimited field, or nothing. */
-static Reader find(Reader reader, uint64_t field) {
-    Reader found = {.arena = reader.arena, .origin = reader.origin};
-    while (next_field(&reader))
-        if (reader.field == field) found = enter(&reader);
-    return found;
-}
-
 static OnnxAttribute read_attribute(Reader reader) {
     OnnxAttribute attribute = {0};
-    while (next_field(&reader)) {
+    while (protobuf_next(&reader)) {
         switch (reader.field) {
-        case 1: attribute.name = field_bytes(&reader); break;
+        case 1: attribute.name = protobuf_bytes(&reader); break;
         case 2:
         case 7: add_numbers(&reader, &attribute.numbers, ONNX_FLOAT); break;
         case 3:
         case 8: add_numbers(&reader, &attribute.numbers, ONNX_INT64); break;
-        case 4: attribute.text = field_bytes(&reader); break;
-        case 5: attribute.tensor = field_bytes(&reader); break;
+        case 4: attribute.text = protobuf_bytes(&reader); break;
+        case 5: attribute.tensor = protobuf_bytes(&reader); break;
+        case 6: attribute.graph = protobuf_bytes(&reader); break;
+        case 21: attribute.reference = protobuf_bytes(&reader); break;
         default: break;
         }
     }
     return attribute;
 }
 
-static OnnxNode read_node(Reader reader) {
+/* The next field of a message, all of whose fields are kept in lists. */
+static bool next_listed(Reader *reader, size_t *budget) {
+    if (!protobuf_next(reader)) return false;
+    if (!(*budget)--)
+        trap_raise(arena_trap(reader->arena), GRADYN_BAD_MODEL,
+                   "the model is too large: its graph has more than %d nodes, names and attributes",
+                   WIRE_FIELD_LIMIT);
+    return true;
+}
+
+static OnnxNode read_node(Reader reader, size_t *budget) {
     OnnxNode node = {0};
-    while (next_field(&reader)) {
+    while (next_listed(&reader, budget)) {
         switch (reader.field) {
-        case 1: PUSH(reader.arena, node.inputs, field_bytes(&reader)); break;
-        case 2: PUSH(reader.arena, node.outputs, field_bytes(&reader)); break;
-        case 3: node.name = field_bytes(&reader); break;
-        case 4: node.op = field_bytes(&reader); break;
-        case 5: PUSH(reader.arena, node.attributes, read_attribute(enter(&reader))); break;
-        case 7: node.domain = field_bytes(&reader); break;
+        case 1: PUSH(reader.arena, node.inputs, protobuf_bytes(&reader)); break;
+        case 2: PUSH(reader.arena, node.outputs, protobuf_bytes(&reader)); break;
+        case 3: node.name = protobuf_bytes(&reader); break;
+        case 4: node.op = protobuf_bytes(&reader); break;
+        case 5: PUSH(reader.arena, node.attributes, read_attribute(protobuf_enter(&reader))); break;
+        case 7: node.domain = protobuf_bytes(&reader); break;
+        case 8: node.overload = protobuf_bytes(&reader); break;
         default: break;
         }
     }
     return node;
 }
 
-static int64_t find_integer(Reader reader, uint64_t field, int64_t fallback) {
-    while (next_field(&reader))
-        if (reader.field == field) fallback = (int64_t)reader.integer;
-    return fallback;
-}
-
-static OnnxPort read_port(Reader reader) {
-    Reader type = find(find(reader, 2), 1), shape = find(type, 2);
-    OnnxPort port = {.name = find(reader, 1).rest,
-                     .type = find_integer(type, 1, 0),
+static OnnxPort read_port(Reader reader, size_t *budget) {
+    Reader type = protobuf_find(protobuf_find(reader, 2), 1), shape = protobuf_find(type, 2);
+    OnnxPort port = {.name = protobuf_find(reader, 1).rest,
+                     .type = protobuf_find_integer(type, 1, 0),
                      .has_shape = shape.rest.bytes != NULL};
-    while (next_field(&shape))
-        if (shape.field == 1) PUSH(reader.arena, port.dims, (double)find_integer(enter(&shape), 1, -1));
+    while (next_listed(&shape, budget)) {
+        if (shape.field != 1) continue;
+        PUSH(reader.arena, port.dims, (double)protobuf_find_integer(protobuf_enter(&shape), 1, -1));
+        PUSH(reader.arena, port.sizes, protobuf_find(protobuf_enter(&shape), 2).rest);
+    }
     return port;
 }
 
-static void read_graph(Reader reader, OnnxModel *model) {
-    while (next_field(&reader)) {
+static void read_graph(Reader reader, OnnxModel *model, size_t *budget) {
+    Arena *arena = reader.arena;
+    while (next_listed(&reader, budget)) {
         switch (reader.field) {
-        case 1: PUSH(reader.arena, model->nodes, read_node(enter(&reader))); break;
+        case 1: PUSH(arena, model->nodes, read_node(protobuf_enter(&reader), budget)); break;
         case 5:
-            PUSH(reader.arena, model->initializers, (OnnxNamed){find(enter(&reader), 8).rest, reader.bytes});
+            PUSH(arena, model->initializers,
+                 (OnnxNamed){protobuf_find(protobuf_enter(&reader), 8).rest, reader.bytes});
             break;
-        case 11: PUSH(reader.arena, model->inputs, read_port(enter(&reader))); break;
-        case 12: PUSH(reader.arena, model->outputs, read_port(enter(&reader))); break;
+        case 11: PUSH(arena, model->inputs, read_port(protobuf_enter(&reader), budget)); break;
+        case 12: PUSH(arena, model->outputs, read_port(protobuf_enter(&reader), budget)); break;
         default: break;
         }
     }
 }
 
+OnnxModel wire_read_graph(Arena *arena, Bytes file, Bytes bytes) {
+    OnnxModel graph = {0};
+    read_graph((Reader){.arena = arena, .origin = file.bytes, .rest = bytes}, &graph,
+               &(size_t){WIRE_FIELD_LIMIT});
+    return graph;
+}
+
+static void read_opset(Reader reader, OnnxModel *model) {
+    Bytes domain = protobuf_find(reader, 1).rest;
+    if (!domain.size || bytes_equal(domain, "ai.onnx")) model->opset = protobuf_find_integer(reader, 2, 0);
+}
+
+static const OnnxFunction *read_function(Reader reader, size_t *budget) {
+    Arena *arena = reader.arena;
+    OnnxFunction *function = NEW(arena, OnnxFunction, 1);
+    OnnxModel *body = &function->body;
+    while (next_listed(&reader, budget)) {
+        switch (reader.field) {
+        case 1: function->name = protobuf_bytes(&reader); break;
+        case 4: PUSH(arena, body->inputs, (OnnxPort){.name = protobuf_bytes(&reader)}); break;
+        case 5: PUSH(arena, body->outputs, (OnnxPort){.name = protobuf_bytes(&reader)}); break;
+        case 7: PUSH(arena, body->nodes, read_node(protobuf_enter(&reader), budget)); break;
+        case 9: read_opset(protobuf_enter(&reader), body); break;
+        case 10: function->domain = protobuf_bytes(&reader); break;
+        case 11: PUSH(arena, function->defaults, read_attribute(protobuf_enter(&reader))); break;
+        case 13: function->overload = protobuf_bytes(&reader); break;
+        default: break;
+        }
+    }
+    return function;
+}
+
 OnnxModel wire_read_model(Arena *arena, Bytes file) {
     Reader reader = {.arena = arena, .origin = file.bytes, .rest = file};
     OnnxModel model = {0};
-    bool has_graph = false;
-    while (next_field(&reader)) {
-        if (reader.field == 7) {
-            read_graph(enter(&reader), &model);
-            has_graph = true;
-        } else if (reader.field == 8) {
-            Bytes domain = find(enter(&reader), 1).rest;
-            if (!domain.size || bytes_equal(domain, "ai.onnx"))
-                model.opset = find_integer(enter(&reader), 2, 0);
-        } else if (reader.field == 14) {
+    bool has_graph = false, has_opset = false;
+    size_t budget = WIRE_FIELD_LIMIT;
+    while (next_listed(&reader, &budget)) {
+        has_graph |= reader.field == 7;
+        has_opset |= reader.field == 8;
+        switch (reader.field) {
+        case 7: read_graph(protobuf_enter(&reader), &model, &budget); break;
+        case 8: read_opset(protobuf_enter(&reader), &model); break;
+        case 14: {
+            Reader entry = protobuf_enter(&reader);
             PUSH(arena, model.metadata,
-                 (OnnxNamed){find(enter(&reader), 1).rest, find(enter(&reader), 2).rest});
+                 (OnnxNamed){protobuf_find(entry, 1).rest, protobuf_find(entry, 2).rest});
+            break;
+        }
+        /* NOLINTNEXTLINE(bugprone-sizeof-expression): the list holds pointers. */
+        case 25: PUSH(arena, model.functions, read_function(protobuf_enter(&reader), &budget)); break;
+        default: break;
         }
     }
-    if (!has_graph || !model.opset)
-        damaged(&reader, has_graph ? "it ends with no operator set" : "it ends with no graph");
+    if (!has_graph || !has_opset)
+        protobuf_damaged(&reader, has_graph ? "it ends with no operator set" : "it ends with no graph");
     return model;
 }

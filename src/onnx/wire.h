@@ -1,23 +1,13 @@
 /* The parts of an ONNX file that gradyn uses, read from protobuf's wire format.
  *
- * The reader checks every length against the file and never descends into nested graphs. What it returns
+ * The reader checks every length against the file and leaves nested graphs encoded. What it returns
  * points into the file's bytes. */
 #ifndef ONNX_WIRE_H
 #define ONNX_WIRE_H
 
-#include "base/arena.h"
+#include "onnx/protobuf.h"
 
-typedef struct {
-    const char *bytes;
-    size_t size;
-} Bytes;
-
-/* For "%.*s". Long names are cut. */
-#define BYTES_TEXT(text) (int)((text).size < 80 ? (text).size : 80), (text).size ? (text).bytes : ""
-
-static inline bool bytes_equal(Bytes text, const char *other) {
-    return text.size == strlen(other) && (!text.size || !memcmp(text.bytes, other, text.size));
-}
+enum { WIRE_FIELD_LIMIT = 4000000, WIRE_NUMBER_LIMIT = 1 << 25 };
 
 typedef LIST(double) Numbers;
 typedef LIST(Bytes) Names;
@@ -43,14 +33,18 @@ typedef struct {
 } OnnxTensor;
 
 typedef struct {
-    Bytes name, text, tensor; /* The tensor is still encoded. */
-    Numbers numbers;          /* Any integers or floats. */
+    Bytes name, text;
+    Bytes tensor, graph; /* Still encoded. */
+    Bytes reference;     /* In a function: the attribute of the call that this one takes its value from. */
+    Numbers numbers;     /* Any integers or floats. */
 } OnnxAttribute;
 
+typedef LIST(OnnxAttribute) Attributes;
+
 typedef struct {
-    Bytes name, op, domain;
+    Bytes name, op, domain, overload;
     Names inputs, outputs;
-    LIST(OnnxAttribute) attributes;
+    Attributes attributes;
 } OnnxNode;
 
 typedef struct {
@@ -58,22 +52,36 @@ typedef struct {
     int64_t type;
     bool has_shape;
     Numbers dims; /* -1 where the extent is not a number. */
+    Names sizes;  /* The name of each extent, where it has one. */
 } OnnxPort;
 
 typedef struct {
     Bytes name, bytes;
 } OnnxNamed;
 
+typedef struct OnnxFunction OnnxFunction;
+
+/* A model, or as much of one as a nested graph or a function's body has. */
 typedef struct {
-    int64_t opset;
+    int64_t opset; /* 0 if it names none. */
     LIST(OnnxNode) nodes;
     LIST(OnnxPort) inputs, outputs;
     LIST(OnnxNamed) initializers; /* Encoded tensors. */
     LIST(OnnxNamed) metadata;
+    LIST(const OnnxFunction *) functions;
 } OnnxModel;
 
+struct OnnxFunction {
+    Bytes name, domain, overload;
+    Attributes defaults;
+    OnnxModel body;
+};
+
+/* The bytes of one entry, or 0 for a type that gradyn does not have. */
+size_t wire_type_size(int64_t type);
 OnnxModel wire_read_model(Arena *arena, Bytes file);
 /* `file` is for the positions in messages. */
+OnnxModel wire_read_graph(Arena *arena, Bytes file, Bytes bytes);
 OnnxTensor wire_read_tensor(Arena *arena, Bytes file, Bytes bytes);
 
 #endif

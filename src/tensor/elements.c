@@ -1,9 +1,9 @@
-/* Values that depend on nothing but the element of an atom, or the two elements of a pair, as tables. */
+/* Values that depend on nothing but keys, such as the elements of an atom, a pair or a triplet, as tables. */
 #include "tensor/elements.h"
 
 #include "ir/interpret.h"
 
-static bool needs_only_elements(const Lowering *lowering, Value value) {
+static bool needs_only_keys(const Lowering *lowering, Value value) {
     const Graph *graph = lowering->graph;
     const uint32_t *uses = ir_count_uses(graph, lowering->arena, &value, 1);
     for (uint32_t id = 1; id <= value.id; id++) {
@@ -14,20 +14,62 @@ static bool needs_only_elements(const Lowering *lowering, Value value) {
     return !ir_node(graph, value)->target;
 }
 
-/* Runs the value on one atom of each element, with a pair for every ordered couple of them. */
-static const double *on_all_couples(const Lowering *lowering, Value value, size_t elements) {
-    size_t pairs = elements * elements;
-    int32_t *centers = NEW(lowering->arena, int32_t, pairs),
-            *neighbors = NEW(lowering->arena, int32_t, pairs);
-    for (size_t pair = 0; pair < pairs; pair++) {
-        centers[pair] = (int32_t)(pair / elements);
-        neighbors[pair] = (int32_t)(pair % elements);
-    }
-    /* The first neighbours count up through the elements, and so serve as the species. */
-    Binding binding = {
-        .rows = {[DOMAIN_ATOMS] = elements, [DOMAIN_PAIRS] = pairs},
-        .arrays = {[ARRAY_SPECIES] = neighbors, [ARRAY_CENTERS] = centers, [ARRAY_NEIGHBORS] = neighbors}};
-    return ir_interpret(lowering->graph, lowering->arena, &binding, &value, 1)[0];
+typedef struct {
+    Graph *graph;
+    Value index;
+} Move;
+
+/* Computes a value on the rows that would gather it. */
+static Value move_keys(void *context, Value value, const Value *args) {
+    const Move *move = context;
+    const Node *node = ir_node(move->graph, value);
+    if (!node->target) return ir_rebuild(move->graph, value, args);
+    bool moves = ir_is_key(move->graph, value) && node->domain == ir_node(move->graph, move->index)->target;
+    return moves ? ir_gather(move->graph, value, move->index) : value;
+}
+
+/* Leaves gathers of keys only. */
+static Value push_gathers(void *context, Value value, const Value *args) {
+    Graph *graph = context;
+    const Node *node = ir_node(graph, value);
+    if (node->target) return value;
+    if (node->op != OP_GATHER) return ir_rebuild(graph, value, args);
+    Value source = args[0];
+    ir_rewrite(graph, &source, 1, move_keys, &(Move){graph, args[1]});
+    return source;
+}
+
+typedef struct {
+    Graph *graph;
+    ElementTable table;
+    Value stand_ins[ELEMENTS_KEY_LIMIT];
+    bool too_large;
+} Sweep;
+
+/* An input on samples that takes the key's place. */
+static Value stand_in(Sweep *sweep, Value key) {
+    ElementTable *table = &sweep->table;
+    for (size_t i = 0; i < table->key_count; i++)
+        if (table->keys[i].id == key.id) return sweep->stand_ins[i];
+    uint32_t number = (uint32_t)table->key_count, rows = ir_key_rows(sweep->graph, key);
+    Value input = ir_input(sweep->graph, (Input){"key", ROLE_KEY, DOMAIN_SAMPLES,
+                                                 ir_node(sweep->graph, key)->target, number, .stride = 1});
+    sweep->too_large |= number == ELEMENTS_KEY_LIMIT || table->rows * rows > ELEMENTS_ROW_LIMIT;
+    if (sweep->too_large) return input;
+    table->keys[table->key_count++] = key;
+    table->rows *= rows;
+    return sweep->stand_ins[number] = input;
+}
+
+static Value replace_keys(void *context, Value value, const Value *args) {
+    Sweep *sweep = context;
+    const Node *node = ir_node(sweep->graph, value);
+    if (node->target) return value;
+    Value key = ir_key(sweep->graph, node);
+    if (!key.id) return ir_rebuild(sweep->graph, value, args);
+    Value *own = arena_copy(sweep->graph->arena, args, node->arity, sizeof *args);
+    own[0] = stand_in(sweep, key);
+    return ir_rebuild(sweep->graph, value, own);
 }
 
 ElementTable elements_tabulate(const Lowering *lowering, Value value) {
@@ -35,32 +77,46 @@ ElementTable elements_tabulate(const Lowering *lowering, Value value) {
     const Node *node = ir_node(graph, value);
     if (node->op == OP_CONSTANT || node->op == OP_LOOKUP) {
         Value key = ir_key(graph, node);
-        return (ElementTable){{key}, ir_key_rows(graph, key), ir_data(graph, node)};
+        return (ElementTable){{key}, key.id != 0, ir_key_rows(graph, key), ir_data(graph, node)};
     }
-    if (!needs_only_elements(lowering, value)) return (ElementTable){0};
-    const Potential *potential = lowering->potential;
-    size_t elements = ir_key_rows(graph, potential->species);
-    ElementTable table = {{potential->species}, elements, on_all_couples(lowering, value, elements)};
-    if (node->domain == DOMAIN_PAIRS) {
-        table.keys[0] = ir_gather(graph, potential->species, potential->centers);
-        table.keys[1] = ir_gather(graph, potential->species, potential->neighbors);
-        table.rows *= elements;
+    map_charge(lowering, graph->nodes.count);
+    if (!needs_only_keys(lowering, value)) return (ElementTable){0};
+    Sweep sweep = {graph, .table.rows = 1};
+    ir_rewrite(graph, &value, 1, push_gathers, graph);
+    ir_rewrite(graph, &value, 1, replace_keys, &sweep);
+    if (sweep.too_large) return (ElementTable){0};
+    ElementTable table = sweep.table;
+    Binding binding = {.rows[DOMAIN_SAMPLES] = table.rows};
+    for (size_t i = 0, period = table.rows; i < table.key_count; i++) {
+        size_t rows = ir_key_rows(graph, table.keys[i]);
+        int32_t *keys = NEW(lowering->arena, int32_t, table.rows);
+        period /= rows;
+        for (size_t row = 0; row < table.rows; row++) keys[row] = (int32_t)(row / period % rows);
+        binding.arrays[i] = keys;
     }
+    double *numbers = ir_interpret(graph, lowering->arena, &binding, &value, 1)[0];
+    if (ir_node(graph, value)->domain)
+        table.numbers = numbers;
+    else
+        table = (ElementTable){.rows = 1, .numbers = numbers};
     return table;
 }
 
-/* A lookup has one key, so the first key selects among lookups by the second. */
+/* A lookup has one key, so each earlier key selects among the tables of the later ones. */
 Value elements_look_up(const Lowering *lowering, ElementTable table, uint32_t width) {
     Graph *graph = lowering->graph;
-    if (!table.keys[1].id) return ir_lookup(graph, table.keys[0], table.numbers, width);
-    size_t elements = ir_key_rows(graph, table.keys[0]);
-    double *hot = NEW(lowering->arena, double, elements);
-    Value result = ir_lookup(graph, table.keys[1], table.numbers, width);
-    for (size_t element = 1; element < elements; element++) {
-        Value part = ir_lookup(graph, table.keys[1], table.numbers + element * elements * width, width);
-        hot[element] = 1;
-        result = ir_select(graph, ir_lookup(graph, table.keys[0], hot, 1), part, result);
-        hot[element] = 0;
+    if (table.key_count < 2) return ir_lookup(graph, table.keys[0], table.numbers, width);
+    size_t choices = ir_key_rows(graph, table.keys[0]);
+    ElementTable rest = {.key_count = table.key_count - 1, .rows = table.rows / choices, table.numbers};
+    memcpy(rest.keys, table.keys + 1, rest.key_count * sizeof *rest.keys);
+    double *hot = NEW(lowering->arena, double, choices);
+    Value result = elements_look_up(lowering, rest, width);
+    for (size_t choice = 1; choice < choices; choice++) {
+        rest.numbers += rest.rows * width;
+        hot[choice] = 1;
+        Value chosen = ir_lookup(graph, table.keys[0], hot, 1);
+        result = ir_select(graph, chosen, elements_look_up(lowering, rest, width), result);
+        hot[choice] = 0;
     }
     return result;
 }

@@ -18,8 +18,9 @@ typedef struct {
     LIST(Case) list;
 } Cases;
 
-/* Makes `cases`, which may be empty or those of an earlier address, the cases of `shift`. */
-static void find_cases(const Lowering *lowering, Value shift, Cases *cases) {
+/* Makes `cases`, which may be empty or those of an earlier address, the cases of this one's shift. */
+static void find_cases(const Lowering *lowering, Address address, Cases *cases) {
+    Value shift = address.shift;
     if (cases->list.count && cases->shift.id == shift.id) return;
     Graph *graph = lowering->graph;
     cases->shift = shift;
@@ -27,21 +28,24 @@ static void find_cases(const Lowering *lowering, Value shift, Cases *cases) {
     if (!shift.id) shift = ir_number(graph, 0);
     ElementTable table = elements_tabulate(lowering, shift);
     Interner seen = {.arena = lowering->arena};
-    for (size_t row = 0; row < table.rows; row++) {
-        double amount = table.numbers[row];
+    size_t count = table.numbers ? table.rows : address.reach / address.step + 1;
+    map_charge(lowering, count);
+    for (size_t i = 0; i < count; i++) {
+        double amount = table.numbers ? table.numbers[i] : (double)(i * address.step);
         if (intern(&seen, &amount, sizeof amount) < cases->list.count) continue;
         Value taken = ir_binary(graph, OP_EQUAL, shift, ir_number(graph, amount));
         PUSH(lowering->arena, cases->list, (Case){(size_t)amount, map_entry(graph, taken, 0)});
     }
 }
 
-static bool is_constant(Tensor tensor) {
-    for (size_t i = 0; i < shape_size(&tensor.shape); i++)
-        if (tensor.entries[i].value.id) return false;
-    return true;
+static void check_cases(const Lowering *lowering, size_t count) {
+    if (count > MAP_ENTRY_LIMIT)
+        REFUSE(lowering, "its indices have more than %d cases in one row", MAP_ENTRY_LIMIT);
 }
 
-/* Constants picked by element: the addresses that share a shift become the lanes of one lookup. */
+static Entry *gather_cases(const Lowering *lowering, Tensor data, const Address *addresses, size_t count);
+
+/* Constants picked by keys: the addresses that share a shift become the lanes of one lookup. */
 static Entry *gather_table(const Lowering *lowering, Tensor data, const Address *addresses, size_t count) {
     Graph *graph = lowering->graph;
     Interner shifts = {.arena = lowering->arena};
@@ -54,6 +58,8 @@ static Entry *gather_table(const Lowering *lowering, Tensor data, const Address 
         uint32_t width = groups.starts[group + 1] - groups.starts[group];
         Value shift = addresses[members[0]].shift;
         ElementTable table = elements_tabulate(lowering, shift.id ? shift : ir_number(graph, 0));
+        if (!table.numbers) return gather_cases(lowering, data, addresses, count);
+        map_charge(lowering, table.rows * width);
         double *numbers = arena_allocate(lowering->arena, table.rows, width * sizeof *numbers);
         for (size_t row = 0; row < table.rows; row++)
             for (uint32_t lane = 0; lane < width; lane++)
@@ -70,19 +76,20 @@ static Entry read_entry(const Lowering *lowering, Tensor data, size_t offset, Va
     return row.id ? map_through(lowering, OP_GATHER, data.entries[offset], row) : data.entries[offset];
 }
 
-/* Computed values picked by element: the sum over the cases. */
+/* Any other values picked by a shift: the sum over the cases. */
 static Entry *gather_cases(const Lowering *lowering, Tensor data, const Address *addresses, size_t count) {
     LIST(Entry) taken = {0}, values = {0};
     size_t *starts = NEW(lowering->arena, size_t, count + 1);
     Cases cases = {0};
     for (size_t i = 0; i < count; i++) {
-        find_cases(lowering, addresses[i].shift, &cases);
+        find_cases(lowering, addresses[i], &cases);
         for (size_t j = 0; j < cases.list.count; j++) {
             size_t offset = addresses[i].offset + cases.list.items[j].amount;
             PUSH(lowering->arena, taken, cases.list.items[j].taken);
             PUSH(lowering->arena, values, read_entry(lowering, data, offset, addresses[i].row));
         }
         starts[i + 1] = taken.count;
+        check_cases(lowering, taken.count);
     }
     const Entry *args[] = {taken.items, values.items, map_new(lowering, taken.count)};
     return map_reduce(lowering, OP_COMBINE, map_apply(lowering, OP_SELECT, args, taken.count), starts, count);
@@ -93,9 +100,9 @@ Tensor tensor_gather(const Lowering *lowering, Tensor data, Addresses places) {
     bool shifted = false;
     for (size_t i = 0; i < count; i++) shifted |= places.addresses[i].shift.id != 0;
     if (shifted)
-        return (Tensor){
-            places.shape, data.type,
-            (is_constant(data) ? gather_table : gather_cases)(lowering, data, places.addresses, count)};
+        return (Tensor){places.shape, data.type,
+                        (tensor_is_constant(data) ? gather_table : gather_cases)(lowering, data,
+                                                                                 places.addresses, count)};
     Entry *entries = map_new(lowering, count);
     for (size_t i = 0; i < count; i++)
         entries[i] = read_entry(lowering, data, places.addresses[i].offset, places.addresses[i].row);
@@ -113,7 +120,7 @@ static Writes list_writes(const Lowering *lowering, Addresses places, Tensor upd
     Writes writes = {0};
     Cases cases = {0};
     for (size_t i = 0; i < shape_size(&places.shape); i++) {
-        find_cases(lowering, places.addresses[i].shift, &cases);
+        find_cases(lowering, places.addresses[i], &cases);
         for (size_t j = 0; j < cases.list.count; j++) {
             size_t offset = places.addresses[i].offset + cases.list.items[j].amount;
             PUSH(lowering->arena, writes.taken, cases.list.items[j].taken);
@@ -121,6 +128,7 @@ static Writes list_writes(const Lowering *lowering, Addresses places, Tensor upd
             PUSH(lowering->arena, writes.offsets, (uint32_t)offset);
             PUSH(lowering->arena, writes.rows, places.addresses[i].row);
         }
+        check_cases(lowering, writes.taken.count);
     }
     return writes;
 }
@@ -144,11 +152,15 @@ static Entry *assign(const Lowering *lowering, Tensor data, const Writes *writes
 }
 
 static Entry *accumulate(const Lowering *lowering, Tensor data, const Writes *writes, Buckets by_place,
-                         bool sum) {
+                         Op op) {
+    bool sum = op == OP_COMBINE;
     size_t count = writes->values.count, done = 0;
     Shape flat = {.rank = 1, .dims = {count}};
-    const Entry *neutral =
-        tensor_fill(lowering, flat, TENSOR_REAL, entry_number(sum ? 0 : -INFINITY)).entries;
+    const Entry *neutral = tensor_fill(lowering, flat, TENSOR_REAL,
+                                       entry_number(sum            ? 0
+                                                    : op == OP_MUL ? 1
+                                                                   : -INFINITY))
+                               .entries;
     const Entry *values = map_apply(
         lowering, OP_SELECT, (const Entry *[]){writes->taken.items, writes->values.items, neutral}, count);
     Entry *terms = map_new(lowering, by_place.count + count);
@@ -162,7 +174,7 @@ static Entry *accumulate(const Lowering *lowering, Tensor data, const Writes *wr
                 row.id ? map_through(lowering, sum ? OP_SEGMENT_SUM : OP_SEGMENT_MAX, value, row) : value;
         }
     }
-    return map_reduce(lowering, sum ? OP_COMBINE : OP_MAX, terms, starts, by_place.count);
+    return map_reduce(lowering, op, terms, starts, by_place.count);
 }
 
 Tensor tensor_scatter(const Lowering *lowering, Tensor data, Addresses places, Tensor updates, Scatter how) {
@@ -181,7 +193,8 @@ Tensor tensor_scatter(const Lowering *lowering, Tensor data, Addresses places, T
     for (size_t i = 0; i < writes.rows.count; i++) {
         Value *row = &writes.rows.items[i];
         if (places.shape.domain && !data.shape.domain) *row = map_system_index(lowering, places.shape.domain);
-        if (how != SCATTER_ASSIGN || stays(lowering->graph, *row)) continue;
+        if (how == SCATTER_ADD || how == SCATTER_MAX || stays(lowering->graph, *row)) continue;
+        if (how == SCATTER_MUL) REFUSE(lowering, "a product over several rows is not supported");
         if (!one_constant)
             REFUSE(
                 lowering,
@@ -193,7 +206,9 @@ Tensor tensor_scatter(const Lowering *lowering, Tensor data, Addresses places, T
     }
     Buckets by_place =
         buckets_sort(lowering->arena, writes.offsets.items, writes.offsets.count, shape_size(&data.shape));
+    static const Op reductions[] = {
+        [SCATTER_ADD] = OP_COMBINE, [SCATTER_MUL] = OP_MUL, [SCATTER_MAX] = OP_MAX};
     data.entries = how == SCATTER_ASSIGN ? assign(lowering, data, &writes, by_place)
-                                         : accumulate(lowering, data, &writes, by_place, how == SCATTER_ADD);
+                                         : accumulate(lowering, data, &writes, by_place, reductions[how]);
     return data;
 }

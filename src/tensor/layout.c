@@ -36,6 +36,12 @@ bool tensor_is_filled(Tensor tensor) {
     return true;
 }
 
+bool tensor_is_constant(Tensor tensor) {
+    for (size_t i = 0, size = shape_size(&tensor.shape); i < size; i++)
+        if (tensor.entries[i].value.id) return false;
+    return true;
+}
+
 Tensor tensor_reshape(const Lowering *lowering, Tensor tensor, Shape shape) {
     const Shape *from = &tensor.shape;
     const Shape *fixed = from->domain ? &shape : from, *growing = from->domain ? from : &shape;
@@ -93,6 +99,38 @@ Tensor tensor_slice(const Lowering *lowering, Tensor tensor, int axis, size_t fi
     strides[axis] *= count > 1 ? step : 0;
     shape.dims[axis] = count;
     return strided(lowering, tensor, shape, first, strides);
+}
+
+Tensor tensor_take(const Lowering *lowering, Tensor tensor, int axis, size_t position) {
+    return tensor_squeeze(lowering, tensor_slice(lowering, tensor, axis, position, 1, 1), 1U << axis);
+}
+
+Tensor tensor_unsqueeze(const Lowering *lowering, Tensor tensor, int axis) {
+    Shape shape = {0};
+    shape_add_axes(lowering, &shape, &tensor.shape, 0, axis);
+    shape_add(lowering, &shape, 1);
+    shape_add_axes(lowering, &shape, &tensor.shape, axis, tensor.shape.rank);
+    tensor.shape = shape;
+    return tensor;
+}
+
+Tensor tensor_pick(const Lowering *lowering, Tensor tensor, int axis, const size_t *positions, size_t count,
+                   Entry filler) {
+    const Shape *from = &tensor.shape;
+    if (shape_grows(from, axis)) shape_refuse_mixing(lowering, from);
+    Shape shape = {0};
+    shape_add_axes(lowering, &shape, from, 0, axis);
+    shape_add(lowering, &shape, count);
+    shape_add_axes(lowering, &shape, from, axis + 1, from->rank);
+    size_t size = shape_size(&shape), inner = shape_span(from, axis + 1, from->rank);
+    Entry *entries = map_new(lowering, size);
+    for (size_t i = 0; i < size; i++) {
+        size_t position = positions[i / inner % count], outer = i / inner / count;
+        entries[i] = position == SIZE_MAX
+                         ? filler
+                         : tensor.entries[(outer * from->dims[axis] + position) * inner + i % inner];
+    }
+    return (Tensor){shape, tensor.type, entries};
 }
 
 Tensor tensor_diagonal(const Lowering *lowering, Tensor tensor, int first, int second) {

@@ -3,9 +3,18 @@
 
 #include <math.h>
 
+#include "tensor/host.h"
+
+void map_charge(const Lowering *lowering, size_t entries) {
+    if (lowering->work && (*lowering->work += entries) > MAP_WORK_LIMIT)
+        REFUSE(lowering, "the model is too large: its operators work through more than %d entries",
+               MAP_WORK_LIMIT);
+}
+
 Entry *map_new(const Lowering *lowering, size_t count) {
     if (count > MAP_ENTRY_LIMIT)
         REFUSE(lowering, "it needs %zu entries for one row, and the limit is %d", count, MAP_ENTRY_LIMIT);
+    map_charge(lowering, count);
     return NEW(lowering->arena, Entry, count);
 }
 
@@ -29,8 +38,11 @@ Value map_scalar(const Lowering *lowering, Entry entry) {
 }
 
 Value map_system_index(const Lowering *lowering, uint32_t domain) {
-    Value parent = lowering->graph->domains[domain].parent, systems = lowering->potential->systems;
-    return parent.id ? ir_gather(lowering->graph, systems, parent) : systems;
+    if (lowering->host) return lowering->host->system_index[domain];
+    Graph *graph = lowering->graph;
+    Value parent = graph->domains[domain].parent;
+    if (!parent.id) return lowering->potential->systems;
+    return ir_gather(graph, map_system_index(lowering, ir_node(graph, parent)->target), parent);
 }
 
 Value map_lift(const Lowering *lowering, Value value, uint32_t domain) {
@@ -92,27 +104,14 @@ static double take_factor(Entry *entry) {
     return factor;
 }
 
-/* Counts and indices are never negative, which settles the tests that exporters make for -1. */
-static bool compare_index(const Graph *graph, Op op, const Entry *args, Entry *result) {
-    for (int side = 0; side < 2; side++) {
-        Entry index = args[side], bound = args[1 - side];
-        const Node *node = ir_node(graph, index.value);
-        if (!node->target || node->op == OP_COMBINE || index.coefficient < 0 || bound.value.id) continue;
-        bool open = bound.coefficient == 0 && op == (side ? OP_LESS_EQUAL : OP_LESS);
-        if (bound.coefficient >= 0 && !open) continue;
-        *result = entry_number(op != OP_EQUAL && side);
-        return true;
-    }
-    return false;
-}
-
 /* Finds the result if it needs no node. Otherwise moves what factors it can into `*factor`. */
-static bool shortcut(const Graph *graph, Op op, Entry *args, double *factor, Entry *result) {
+static bool shortcut(const Lowering *lowering, Op op, Entry *args, double *factor, Entry *result) {
+    const Graph *graph = lowering->graph;
     bool same = args[0].value.id == args[1].value.id && args[0].lane == args[1].lane;
-    bool identical = same && args[0].coefficient == args[1].coefficient;
+    bool identical = entry_equal(args[0], args[1]);
     switch (op) {
     case OP_MAX:
-    case OP_MIN: *result = args[0]; return identical;
+    case OP_MIN: *result = args[0]; return identical || bounds_settle(lowering, op, args, result);
     case OP_MUL:
         if (!args[0].value.id || !args[1].value.id) {
             int known = args[0].value.id ? 1 : 0;
@@ -140,7 +139,8 @@ static bool shortcut(const Graph *graph, Op op, Entry *args, double *factor, Ent
     case OP_LESS_EQUAL:
     case OP_EQUAL:
         *result = entry_number(op != OP_LESS);
-        return (identical && ir_node(graph, args[0].value)->target) || compare_index(graph, op, args, result);
+        return (identical && ir_node(graph, args[0].value)->target) ||
+               bounds_settle(lowering, op, args, result);
     default: return false;
     }
 }
@@ -170,7 +170,7 @@ Entry *map_apply(const Lowering *lowering, Op op, const Entry *const *args, size
         if (!own[0].value.id && !own[1].value.id && !own[2].value.id)
             results[i] =
                 entry_number(ir_evaluate(op, own[0].coefficient, own[1].coefficient, own[2].coefficient));
-        else if (!shortcut(lowering->graph, op, own, &factor, &results[i]))
+        else if (!shortcut(lowering, op, own, &factor, &results[i]))
             PUSH(lowering->arena, items,
                  (Item){arena_copy(lowering->arena, own, arity, sizeof *own), arity, factor, &results[i]});
     }

@@ -14,19 +14,28 @@ typedef struct {
     uint32_t lane;
 } Entry;
 
+typedef struct Host Host;
+
 typedef struct {
     const Potential *potential;
     Graph *graph;
     Arena *arena; /* Holds what the operators return. The importer clears it between them. */
+    Host *host;   /* NULL for a potential. */
+    size_t *work; /* Counts the entries made so far. May be NULL. */
 } Lowering;
 
 /* No tensor may have more entries in a row, and no operator more terms. */
 enum { MAP_ENTRY_LIMIT = 1 << 25 };
+/* Nor all of a model's operators together. This bounds the time that a model takes to import. */
+enum { MAP_WORK_LIMIT = 1 << 30 };
 
 #define REFUSE(lowering, ...) trap_raise((lowering)->graph->trap, GRADYN_BAD_MODEL, __VA_ARGS__)
 
 static inline Entry entry_number(double number) { return (Entry){.coefficient = number}; }
 static inline bool entry_is_zero(Entry entry) { return entry.coefficient == 0; }
+static inline bool entry_equal(Entry a, Entry b) {
+    return a.coefficient == b.coefficient && a.value.id == b.value.id && a.lane == b.lane;
+}
 static inline Entry entry_scale(Entry entry, double factor) {
     entry.coefficient *= factor;
     return entry.coefficient == 0 ? entry_number(0) : entry;
@@ -34,6 +43,8 @@ static inline Entry entry_scale(Entry entry, double factor) {
 
 /* map.c */
 
+/* Adds to the work done, and refuses a model that needs too much. */
+void map_charge(const Lowering *lowering, size_t entries);
 Entry *map_new(const Lowering *lowering, size_t count);
 /* The entry for a lane of a value, with constants and plain multiples seen through. */
 Entry map_entry(const Graph *graph, Value value, uint32_t lane);
@@ -62,6 +73,11 @@ Slotted map_split_index(const Lowering *lowering, Entry index);
 Entry *map_apply(const Lowering *lowering, Op op, const Entry *const *args, size_t count);
 /* A gather or a segment reduce of one entry. */
 Entry map_through(const Lowering *lowering, Op op, Entry entry, Value index);
+
+/* bounds.c */
+
+/* Finds a comparison, a maximum or a minimum that the ranges of an index or a count of rows decide. */
+bool bounds_settle(const Lowering *lowering, Op op, const Entry *args, Entry *result);
 
 /* reduce.c */
 

@@ -173,6 +173,7 @@ static void linear_row(const Product *product, Value key, size_t batch, size_t r
         PUSH(lowering->arena, inputs, ir_scale(graph, input, lead.coefficient / absorbed / common));
         if (!domain || domain == DOMAIN_SYSTEMS) domain = ir_node(graph, input)->domain;
     }
+    key = map_lift(lowering, key, domain);
     for (size_t i = 0; i < inputs.count; i++) inputs.items[i] = map_lift(lowering, inputs.items[i], domain);
     Value value = ir_linear(graph, (Linear){key, inputs.items, inputs.count, matrix, (uint32_t)columns});
     for (uint32_t column = 0; column < columns; column++)

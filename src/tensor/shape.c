@@ -12,6 +12,11 @@ size_t shape_span(const Shape *shape, int first, int end) {
 
 size_t shape_size(const Shape *shape) { return shape_span(shape, 0, shape->rank); }
 
+bool shape_equal(const Shape *a, const Shape *b) {
+    return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) &&
+           a->domain == b->domain && (!a->domain || (a->axis == b->axis && a->inner == b->inner));
+}
+
 void shape_add(const Lowering *lowering, Shape *shape, size_t dim) {
     if (shape->rank == TENSOR_RANK_LIMIT)
         REFUSE(lowering, "a tensor has more than %d axes", TENSOR_RANK_LIMIT);
@@ -54,8 +59,8 @@ Shape shape_of_extents(const Lowering *lowering, const Entry *extents, size_t co
         double dim = extents[i].coefficient;
         uint32_t domain = map_counted_domain(lowering->graph, extents[i]);
         if (extents[i].value.id && !domain)
-            REFUSE(lowering,
-                   "an extent is neither a constant nor a multiple of the number of atoms or pairs");
+            REFUSE(lowering, "an extent is neither a constant nor a multiple of a dynamic size%s",
+                   lowering->host ? "; bind the inputs that it comes from as constants" : "");
         if (!(dim >= 0 && dim <= MAP_ENTRY_LIMIT) || dim != floor(dim))
             REFUSE(lowering, "%g is not a possible extent", dim);
         if (domain)

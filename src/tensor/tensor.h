@@ -18,7 +18,24 @@ typedef struct {
     size_t inner;
 } Shape;
 
-typedef enum { TENSOR_REAL, TENSOR_INTEGER, TENSOR_BOOLEAN } TensorType;
+/* ONNX's numbers. All reals are one type, as the precision is chosen when a model is compiled. */
+typedef enum {
+    TENSOR_REAL = 1,
+    TENSOR_UINT8,
+    TENSOR_INT8,
+    TENSOR_UINT16,
+    TENSOR_INT16,
+    TENSOR_INT32,
+    TENSOR_INTEGER, /* int64 */
+    TENSOR_BOOLEAN = 9,
+    TENSOR_UINT32 = 12,
+    TENSOR_UINT64,
+    TENSOR_SEQUENCE = 64 /* No tensor, but a list of them that the importer keeps. */
+} TensorType;
+
+static inline bool type_is_integer(TensorType type) {
+    return type != TENSOR_REAL && type != TENSOR_BOOLEAN && type != TENSOR_SEQUENCE;
+}
 
 /* Tensors are immutable and may share entries. */
 typedef struct {
@@ -34,6 +51,7 @@ static inline bool shape_grows(const Shape *shape, int axis) { return shape->dom
 /* The product of dims[first] up to dims[end]. */
 size_t shape_span(const Shape *shape, int first, int end);
 size_t shape_size(const Shape *shape);
+bool shape_equal(const Shape *a, const Shape *b);
 /* Appends an axis: a static one, or one of another shape. */
 void shape_add(const Lowering *lowering, Shape *shape, size_t dim);
 void shape_add_axes(const Lowering *lowering, Shape *shape, const Shape *from, int first, int end);
@@ -59,6 +77,7 @@ Tensor tensor_fill(const Lowering *lowering, Shape shape, TensorType type, Entry
 Tensor tensor_number(const Lowering *lowering, double number);
 /* One constant throughout: then it does not matter where its rows lie. */
 bool tensor_is_filled(Tensor tensor);
+bool tensor_is_constant(Tensor tensor);
 /* 0, 1, 2 and so on, as integers along one axis. */
 Tensor tensor_positions(const Lowering *lowering, size_t count);
 /* `shape.inner` is worked out here. */
@@ -68,6 +87,13 @@ Tensor tensor_expand(const Lowering *lowering, Tensor tensor, Shape shape);
 /* On the growing axis, `first` and `count` are in multiples of the rows and `step` is 1. */
 Tensor tensor_slice(const Lowering *lowering, Tensor tensor, int axis, size_t first, size_t count,
                     ptrdiff_t step);
+/* One position of a fixed axis, which is dropped. */
+Tensor tensor_take(const Lowering *lowering, Tensor tensor, int axis, size_t position);
+/* Inserts an axis of extent 1. */
+Tensor tensor_unsqueeze(const Lowering *lowering, Tensor tensor, int axis);
+/* The entries at these positions of a fixed axis. SIZE_MAX stands for `filler`. */
+Tensor tensor_pick(const Lowering *lowering, Tensor tensor, int axis, const size_t *positions, size_t count,
+                   Entry filler);
 /* The entries whose positions on two axes agree. The later axis, `second`, is dropped. */
 Tensor tensor_diagonal(const Lowering *lowering, Tensor tensor, int first, int second);
 Tensor tensor_concat(const Lowering *lowering, const Tensor *tensors, size_t count, int axis);
@@ -102,9 +128,10 @@ Tensor tensor_einsum(const Lowering *lowering, Labeled *operands, size_t count, 
 
 /* One place in a tensor, for each row of the tensor that holds the index. */
 typedef struct {
-    size_t offset; /* Among the entries. */
-    Value row;     /* The index along the growing axis, if there is one. */
-    Value shift;   /* A scalar to add to the offset, for an index that depends on elements. */
+    size_t offset;        /* Among the entries. */
+    Value row;            /* The index along the growing axis, if there is one. */
+    Value shift;          /* A scalar to add to the offset, for an index that is no constant. */
+    uint32_t step, reach; /* It is a multiple of `step`, and at most `reach`. */
 } Address;
 
 typedef struct {
@@ -115,11 +142,12 @@ typedef struct {
 /* The places in `data` that the three kinds of ONNX index name. */
 Addresses index_along_axis(const Lowering *lowering, const Shape *data, Tensor indices, int axis);
 Addresses index_elements(const Lowering *lowering, const Shape *data, Tensor indices, int axis);
-Addresses index_tuples(const Lowering *lowering, const Shape *data, Tensor indices);
+/* The first `batches` axes of the data go with those of the indices. */
+Addresses index_tuples(const Lowering *lowering, const Shape *data, Tensor indices, int batches);
 
 /* gather.c */
 
-typedef enum { SCATTER_ASSIGN, SCATTER_ADD, SCATTER_MAX, SCATTER_MIN } Scatter;
+typedef enum { SCATTER_ASSIGN, SCATTER_ADD, SCATTER_MUL, SCATTER_MAX, SCATTER_MIN } Scatter;
 
 Tensor tensor_gather(const Lowering *lowering, Tensor data, Addresses places);
 Tensor tensor_scatter(const Lowering *lowering, Tensor data, Addresses places, Tensor updates, Scatter how);

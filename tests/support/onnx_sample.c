@@ -11,6 +11,8 @@
 const int32_t sample_numbers[SAMPLE_ATOMS] = {14, 1, 6, 1, 6};
 const int32_t sample_centers[SAMPLE_PAIRS] = {0, 0, 0, 1, 1, 2, 2, 2, 3};
 const int32_t sample_neighbors[SAMPLE_PAIRS] = {0, 1, 4, 0, 3, 0, 1, 4, 2};
+const int32_t sample_first[SAMPLE_TRIPLETS] = {0, 0, 1, 3, 5, 5, 6};
+const int32_t sample_second[SAMPLE_TRIPLETS] = {1, 2, 2, 4, 6, 7, 7};
 const double sample_vectors[SAMPLE_PAIRS][3] = {
     {0.31, -0.72, 0.13},   {-0.44, 0.27, 0.91},  {0.83, 0.58, -0.36},
     {-0.19, -0.66, -0.87}, {0.07, 0.94, 0.41},   {-0.78, 0.16, -0.53},
@@ -35,13 +37,17 @@ static void interpret(const Imported *model, Value value, double step, double *r
     for (size_t pair = 0; pair < SAMPLE_PAIRS; pair++)
         for (size_t axis = 0; axis < 3; axis++)
             vectors[pair][axis] = sample_vectors[pair][axis] + step * direction(pair, axis);
-    Binding binding = {
-        .rows = {[DOMAIN_ATOMS] = SAMPLE_ATOMS, [DOMAIN_PAIRS] = SAMPLE_PAIRS, [DOMAIN_SYSTEMS] = 1},
-        .arrays = {[ARRAY_SPECIES] = species,
-                   [ARRAY_CENTERS] = sample_centers,
-                   [ARRAY_NEIGHBORS] = sample_neighbors,
-                   [ARRAY_SYSTEMS] = systems,
-                   [ARRAY_VECTORS] = vectors}};
+    Binding binding = {.rows = {[DOMAIN_ATOMS] = SAMPLE_ATOMS,
+                                [DOMAIN_PAIRS] = SAMPLE_PAIRS,
+                                [DOMAIN_TRIPLETS] = SAMPLE_TRIPLETS,
+                                [DOMAIN_SYSTEMS] = 1},
+                       .arrays = {[ARRAY_SPECIES] = species,
+                                  [ARRAY_CENTERS] = sample_centers,
+                                  [ARRAY_NEIGHBORS] = sample_neighbors,
+                                  [ARRAY_FIRST] = sample_first,
+                                  [ARRAY_SECOND] = sample_second,
+                                  [ARRAY_SYSTEMS] = systems,
+                                  [ARRAY_VECTORS] = vectors}};
     const double *found = ir_interpret(graph, graph->arena, &binding, &value, 1)[0];
     for (size_t row = 0; row < count; row++) rows[row] = found[ir_node(graph, value)->domain ? row : 0];
 }

@@ -5,11 +5,12 @@
 #include "ir/ir.h"
 #include "support/onnx_writer.h"
 
-enum { SAMPLE_ATOMS = 5, SAMPLE_PAIRS = 9 };
+enum { SAMPLE_ATOMS = 5, SAMPLE_PAIRS = 9, SAMPLE_TRIPLETS = 7 };
 
 /* The last atom is the centre of no pair, and one atom is its own neighbour. */
 extern const int32_t sample_numbers[SAMPLE_ATOMS], sample_centers[SAMPLE_PAIRS],
     sample_neighbors[SAMPLE_PAIRS];
+extern const int32_t sample_first[SAMPLE_TRIPLETS], sample_second[SAMPLE_TRIPLETS];
 extern const double sample_vectors[SAMPLE_PAIRS][3]; /* Within (-1, 1). */
 
 typedef struct {

@@ -320,6 +320,10 @@ OnnxFile onnx_write(OnnxSource source) {
     put_part(&graph, 11, port("centers", INT64, "pairs", 0, 0));
     put_part(&graph, 11, port("neighbors", INT64, "pairs", 0, 0));
     put_part(&graph, 11, port("vectors", DOUBLE, "pairs", 0, 3));
+    if (source.triplet_cutoff) {
+        put_part(&graph, 11, port("first", INT64, "triplets", 0, 0));
+        put_part(&graph, 11, port("second", INT64, "triplets", 0, 0));
+    }
     if (source.extra_input) put_part(&graph, 11, port(source.extra_input, INT64, "extra", 0, 0));
     put_part(&graph, 12, port("energies", DOUBLE, "atoms", 0, 0));
 
@@ -328,6 +332,7 @@ OnnxFile onnx_write(OnnxSource source) {
     put_integer(&opset, 2, source.opset ? source.opset : 18);
     put_part(&model, 8, opset);
     put_metadata(&model, "cutoff", source.cutoff ? source.cutoff : "4");
+    if (source.triplet_cutoff) put_metadata(&model, "triplet_cutoff", source.triplet_cutoff);
     put_metadata(&model, "elements", source.elements ? source.elements : "1,6,14");
     return model;
 }

@@ -31,6 +31,7 @@ typedef struct {
     const char *program;
     const char *cutoff, *elements; /* NULL for "4" and "1,6,14"; "" leaves the key out. */
     const OnnxWeights *weights;    /* NULL, or a list that ends with one that has no name. */
+    const char *triplet_cutoff;    /* Unless NULL, first and second are declared. "" leaves the key out. */
     const char *extra_input;       /* One more int64 input to declare. */
     int opset;                     /* 0 for 18. */
     int fixed_atoms;               /* Declares `numbers` with this length, unless it is 0. */
