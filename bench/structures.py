@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 FACE_CENTRED = np.array([[0.0, 0.0, 0.0], [0.0, 0.5, 0.5], [0.5, 0.0, 0.5], [0.5, 0.5, 0.0]])
 SIC_LATTICE = 4.36  # Å
 SILICON_LATTICE = 5.46  # Å
+WATER_SPACING = 3.104  # Å
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,16 @@ def disordered(cells: int = 3) -> Structure:
         if (np.linalg.norm(offsets, axis=1) >= 1.0).all():
             positions = np.vstack([positions, candidate])
     return Structure([("Si", "C", "O")[index % 3] for index in range(count)], positions, side)
+
+
+def water(side: int = 5) -> Structure:
+    """Return `side**3` molecules on a cubic grid at 1 g/cm³, each turned at random."""
+    random = np.random.default_rng(0)
+    molecule = np.array([[0.0, 0.0, 0.0], [0.757, 0.586, 0.0], [-0.757, 0.586, 0.0]])
+    turns = np.linalg.qr(random.normal(size=(side**3, 3, 3)))[0]
+    sites = WATER_SPACING * np.indices((side,) * 3).reshape(3, -1).T
+    positions = (sites[:, None] + molecule @ turns).reshape(-1, 3)
+    return Structure(["O", "H", "H"] * side**3, positions, WATER_SPACING * side)
 
 
 def main() -> None:

@@ -71,16 +71,16 @@ def load(given: argparse.Namespace) -> "Loaded":
     family = importlib.import_module(f"{__package__}.{given.family}")
     names = CHOICES.get(given.family, ())[:1]
     options = {name: getattr(given, name) for name in names}
-    model: Loaded
-    if not given.seeded:
-        model = family.load(given.model, **options)
-        return model
-    if given.family == "mace":
+    source = given.model
+    if given.seeded and given.family == "mace":
         from ._mace_seeded import build_seeded
 
-        model = family.load(build_seeded(given.seeded, given.seed), **options)
-    else:
-        model = family.load(family.build_seeded(given.seed), **options)
+        source = build_seeded(given.seeded, given.seed)
+    elif given.seeded:
+        source = family.build_seeded(given.seed)
+    model: Loaded = family.load(source, **options)
+    if not given.seeded:
+        return model
     origin = f"the {given.seeded} architecture with seeded weights (seed {given.seed})"
     return dataclasses.replace(model, description=f"{model.description}: {origin}")
 

@@ -1,7 +1,9 @@
 """Export any JAX function of the contract's inputs, with its sizes kept symbolic."""
 
+import inspect
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -45,7 +47,6 @@ def export_jax(
 
 
 def _reference(function: Callable[..., Any], contract: Contract) -> Reference:
-    @jax.jit
     def with_slopes(inputs: Inputs) -> tuple[Any, Any]:
         energies, pull = jax.vjp(
             lambda vectors: function(**{**inputs, "vectors": vectors}), inputs["vectors"]
@@ -53,9 +54,11 @@ def _reference(function: Callable[..., Any], contract: Contract) -> Reference:
         check_energies(getattr(energies, "shape", None), len(inputs["numbers"]))
         return energies, pull(jax.numpy.ones_like(energies))[0]
 
+    compiled = jax.jit(with_slopes)
+
     def differentiate(inputs: Inputs) -> tuple[Reals, Reals]:
         with jax.enable_x64(True):
-            energies, slopes = with_slopes({name: inputs[name] for name in contract.names})
+            energies, slopes = compiled({name: inputs[name] for name in contract.names})
             return np.asarray(energies, dtype=np.float64), np.asarray(slopes, dtype=np.float64)
 
     return from_gradient(contract, differentiate)
@@ -83,9 +86,18 @@ def _trace(function: Callable[..., Any], contract: Contract, precision: str) -> 
                 output_names=["energies"],
             )
     except Exception as error:  # The tracer's errors share no narrower base.
-        raise ExportError(f"JAX cannot export the function: {root_cause(error)}\n{ADVICE}") from error
+        stack = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in stack if frame.filename == _source_file(function)][-1:]
+        lines = [f"{frame.filename}:{frame.lineno}: {frame.line}" for frame in own]
+        message = "\n".join([f"JAX cannot export the function: {root_cause(error)}", *lines, ADVICE])
+        raise ExportError(message) from error
     _widen_indices(model.graph)
     return model
+
+
+def _source_file(function: Any) -> str | None:
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    return code.co_filename if code else None
 
 
 def _widen_indices(graph: onnx.GraphProto) -> None:

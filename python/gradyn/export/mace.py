@@ -22,7 +22,7 @@ from ._torch import default_dtype
 def load(source: str | Path | torch.nn.Module, *, head: str | None = None) -> Loaded:
     """Load a model that MACE saved, or take one and convert it to float64. `head` picks a level of theory."""
     is_file = isinstance(source, str | Path)
-    model = unpickle(Path(source), "MACE") if is_file else source
+    model: Any = unpickle(Path(source), "MACE") if is_file else source
     name = str(source) if is_file else "the model"
     if type(model).__name__ != "ScaleShiftMACE":
         raise ExportError(f"{name}: holds a {type(model).__name__}, not a whole ScaleShiftMACE model")
@@ -61,6 +61,8 @@ def _without_torchscript(model: torch.nn.Module, name: str) -> torch.nn.Module:
 
 class _Calculator(MACECalculator):
     """MACE's calculator, made to take a structure with no pairs, on whose empty tensors it fails."""
+
+    results: dict[str, Any]
 
     def calculate(self, atoms: Any = None, *arguments: Any) -> None:
         with default_dtype(torch.float64):

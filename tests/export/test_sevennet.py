@@ -1,0 +1,38 @@
+"""The SevenNet exporter, against the sevenn package."""
+
+import pytest
+import sevenn._const
+import sevenn.util
+import torch
+from sevenn.model_build import build_E3_equivariant_model
+
+
+@pytest.mark.parametrize("connection", ["nequip", "linear"])
+def test_checkpoint(exports, tmp_path, connection):
+    config = {
+        **sevenn._const.DEFAULT_E3_EQUIVARIANT_MODEL_CONFIG,
+        **sevenn.util.chemical_species_preprocess(["Si", "C", "O"]),
+        **{"channel": 4, "lmax": 1, "num_convolution_layer": 2, "self_connection_type": connection},
+        **{"conv_denominator": 1.0, "shift": -3.0, "scale": 2.0, "version": sevenn.__version__},
+    }
+    torch.manual_seed(0)
+    state = build_E3_equivariant_model(config).state_dict()
+    torch.save({"config": config, "model_state_dict": state}, tmp_path / "checkpoint.pth")
+    exports("sevennet", tmp_path / "checkpoint.pth")
+
+
+@pytest.mark.parametrize("words", [["7net-0"], ["7net-l3i5"], ["7net-mf-0", "--modal", "R2SCAN"]], ids=str)
+def test_published(exports, words):
+    exports("sevennet", *words)
+
+
+def test_refusals(command, tmp_path):
+    (tmp_path / "text").write_text("no model")
+    for words, reason in [
+        (["7net-mf-0"], "needs --modal; it has PBE, R2SCAN"),
+        (["7net-0", "--modal", "PBE"], "has no modalities"),
+        (["no-such-model"], "no-such-model: cannot be read"),
+        ([tmp_path / "text"], "text: cannot be read"),
+    ]:
+        status, _, errors = command("sevennet", *words, "-o", tmp_path / "model.onnx")
+        assert status == 1 and reason in errors
