@@ -33,6 +33,7 @@ static void print_json(const char *path, const gradyn_model_info *info, const gr
         json_real(&json, "start", tables[i].start);
         json_real(&json, "value_error", tables[i].value_error);
         json_real(&json, "slope_error", tables[i].slope_error);
+        json_logical(&json, "by_couple", tables[i].by_couple);
         json_close(&json, '}');
     }
     json_close(&json, ']');
@@ -61,9 +62,10 @@ static void print_summary(const char *path, const gradyn_model_info *info, const
     if (info->table_count)
         puts("\n  table  functions  intervals  exact         kB  from (Å)  value error  slope error");
     for (size_t i = 0; i < info->table_count; i++)
-        printf("  %5zu  %9zu  %9zu  %5zu  %9.1f  %8.3f  %11.1e  %11.1e\n", i, tables[i].functions,
+        printf("  %5zu  %9zu  %9zu  %5zu  %9.1f  %8.3f  %11.1e  %11.1e%s\n", i, tables[i].functions,
                tables[i].intervals, tables[i].exact_intervals, 1e-3 * (double)tables[i].bytes,
-               tables[i].start, tables[i].value_error, tables[i].slope_error);
+               tables[i].start, tables[i].value_error, tables[i].slope_error,
+               tables[i].by_couple ? "  for each couple of elements" : "");
 }
 
 static bool describe(const char *path, const gradyn_model *model, bool as_json, Failure *failure) {

@@ -298,8 +298,8 @@ static void the_printed_form(Bench *bench) {
         ir_parse(&bench->potential, "%a = combine 0.5*%x -1*%y\n%b = linear %a {1 -inf}\nreturn %b");
     assert_string_equal(
         printed(bench, results.items, 1, 2),
-        "%5 = input x : pairs[1]\n%6 = input y : pairs[1]\n%21 = combine 0.5*%5 -1*%6 : pairs[1]\n"
-        "%22 = linear %21 {1 -inf} : pairs[2]\nreturn %22\n");
+        "%5 = input x : pairs[1]\n%6 = input y : pairs[1]\n%23 = combine 0.5*%5 -1*%6 : pairs[1]\n"
+        "%24 = linear %23 {1 -inf} : pairs[2]\nreturn %24\n");
     assert_non_null(strstr(printed(bench, results.items, 1, 1), " ...}"));
 }
 

@@ -32,9 +32,11 @@ gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_ev
     fegetenv(&host);
     fesetenv(FE_DFL_ENV);
     status = model->device->create(model->loaded, &options, &evaluator->workspace, error);
+    evaluator->couples = (Couples){model->plan, model->device, model->exact, .budget = COUPLES_BUDGET};
+    if (!status && model->exact) status = couples_start(&evaluator->couples, error);
     fesetenv(&host);
     if (status)
-        free(evaluator);
+        gradyn_evaluator_free(evaluator);
     else
         *result = evaluator;
     return status;
@@ -43,6 +45,7 @@ gradyn_status gradyn_evaluator_create(const gradyn_model *model, const gradyn_ev
 void gradyn_evaluator_free(gradyn_evaluator *evaluator) {
     if (!evaluator) return;
     evaluator->model->device->destroy(evaluator->workspace);
+    couples_free(&evaluator->couples);
     block_free(&evaluator->by_system, &evaluator->tally);
     block_free(&evaluator->idle_rows, &evaluator->tally);
     free(evaluator);
@@ -118,7 +121,7 @@ static gradyn_status stand_by(gradyn_evaluator *evaluator, const Job *job, const
 }
 
 /* Every evaluation comes through here. It may point the result's NULL arrays at the evaluator's own. */
-static gradyn_status run(gradyn_evaluator *evaluator, const Job *job, gradyn_batch_result *result,
+static gradyn_status run(gradyn_evaluator *evaluator, Job *job, gradyn_batch_result *result,
                          gradyn_error *error) {
     size_t systems = job->batch.systems;
     result->failed_system = 0;
@@ -126,6 +129,7 @@ static gradyn_status run(gradyn_evaluator *evaluator, const Job *job, gradyn_bat
     if (status || !systems || (status = check_size(&job->batch, &result->failed_system, error)) ||
         (status = supply_arrays(evaluator, systems, result, error)))
         return status;
+    if (evaluator->model->exact) job->couples = &evaluator->couples;
     fenv_t host;
     fegetenv(&host);
     fesetenv(FE_DFL_ENV);
@@ -255,7 +259,7 @@ gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator, grady
     if (!evaluator) return fail(error, GRADYN_BAD_ARGUMENT, "the evaluator is NULL");
     gradyn_evaluator_info ours = {0};
     evaluator->model->device->describe(evaluator->workspace, &ours);
-    ours.peak_bytes += evaluator->tally.peak;
+    ours.peak_bytes += evaluator->tally.peak + evaluator->couples.tally.peak;
     return structs_write(info, &ours, sizeof ours, SIZE_THROUGH(gradyn_evaluator_info, searches),
                          "gradyn_evaluator_info", error);
 }

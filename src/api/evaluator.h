@@ -3,7 +3,7 @@
 #define API_EVALUATOR_H
 
 #include "api/model.h"
-#include "base/block.h"
+#include "device/couples.h"
 
 struct gradyn_evaluator {
     const gradyn_model *model;
@@ -11,6 +11,7 @@ struct gradyn_evaluator {
     Block by_system; /* Stands in for the arrays by system that a caller leaves NULL. */
     Block idle_rows; /* What a rank with no atoms of its own exchanges. */
     Tally tally;
+    Couples couples;
 };
 
 /* Evaluates a caller's structure, with whatever else the job asks for. */

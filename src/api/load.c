@@ -9,6 +9,7 @@
 #include "compile/compile.h"
 #include "device/cc_target.h"
 #include "embedded.h"
+#include "onnx/external.h"
 #include "plan/cache.h"
 #include "plan/compiled.h"
 
@@ -265,7 +266,7 @@ gradyn_status gradyn_model_load(const char *path, const gradyn_options *options,
     *model = NULL;
     void *bytes;
     size_t size;
-    gradyn_status status = files_read(path, LARGEST_MODEL, &bytes, &size, error);
+    gradyn_status status = onnx_read_file(path, LARGEST_MODEL, &bytes, &size, error);
     if (status) return status;
     status = gradyn_model_load_bytes(path, bytes, size, options, model, error);
     free(bytes);
@@ -310,7 +311,7 @@ gradyn_status gradyn_compile(const char *path, const gradyn_options *options, co
     if (!path || !output) return fail(error, GRADYN_BAD_ARGUMENT, "the path or the output is NULL");
     void *bytes;
     size_t size;
-    gradyn_status status = files_read(path, LARGEST_MODEL, &bytes, &size, error);
+    gradyn_status status = onnx_read_file(path, LARGEST_MODEL, &bytes, &size, error);
     if (status) return status;
     Request request = {.name = path};
     status = prepare(&request, (FilePart){bytes, size}, options, arch, error);

@@ -17,6 +17,8 @@ gradyn_status model_from_plan(const Device *device, int number, Plan *plan, grad
     }
     *model = (gradyn_model){.device = device, .device_name = devices_name(device, number), .plan = plan};
     gradyn_status status = device->load(device, number, plan, &model->loaded, error);
+    if (!status && plan->couple_reals)
+        status = device->load(device, number, plan_section(plan, SECTION_EXACT_PLAN), &model->exact, error);
     if (status)
         gradyn_model_free(model);
     else
@@ -26,6 +28,7 @@ gradyn_status model_from_plan(const Device *device, int number, Plan *plan, grad
 
 void gradyn_model_free(gradyn_model *model) {
     if (!model) return;
+    model->device->unload(model->exact);
     model->device->unload(model->loaded);
     free(model->plan);
     free(model);
@@ -84,7 +87,8 @@ gradyn_status gradyn_model_describe_table(const gradyn_model *model, size_t numb
                                        plan_real_size(plan),
                               .start = intervals[0].start,
                               .value_error = table->value_error,
-                              .slope_error = table->slope_error};
+                              .slope_error = table->slope_error,
+                              .by_couple = (int)table->by_couple};
     for (size_t i = 0; i < count; i++) ours.exact_intervals += !intervals[i].verified;
     return structs_write(info, &ours, sizeof ours, SIZE_THROUGH(gradyn_table_info, exact_intervals),
                          "gradyn_table_info", error);

@@ -9,6 +9,7 @@ struct gradyn_model {
     DeviceName device_name;
     Plan *plan;
     Loaded *loaded;
+    Loaded *exact; /* The plan's exact plan, or NULL. */
     bool from_cache;
 };
 

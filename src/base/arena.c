@@ -28,6 +28,7 @@ struct Trap {
     char place[256];
     Arena *arenas;
     size_t held, limit;
+    void *block;
 };
 
 /* Apart from trap_run, so that the trap is not a local of the function that calls setjmp. */
@@ -45,7 +46,13 @@ gradyn_status trap_run(const char *subject, size_t limit, void (*body)(Trap *tra
         arena_clear(arena);
         free(arena);
     }
+    free(trap.block);
     return trap.status;
+}
+
+void *trap_hold(Trap *trap, void *block) {
+    free(trap->block);
+    return trap->block = block;
 }
 
 void trap_raise(Trap *trap, gradyn_status status, const char *format, ...) {

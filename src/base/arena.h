@@ -21,6 +21,9 @@ _Noreturn void trap_raise(Trap *trap, gradyn_status status, const char *format, 
 /* Names the place, after the subject, in later messages. "" names none. */
 void trap_place(Trap *trap, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Takes over one block from malloc, in place of any earlier one, and returns it. */
+void *trap_hold(Trap *trap, void *block);
+
 Arena *arena_create(Trap *trap);
 Trap *arena_trap(const Arena *arena);
 /* Frees all that the arena holds. It stays usable. */

@@ -52,6 +52,18 @@ static void add_programs(Draft *draft, Arena *arena, const Tables *tables) {
     set_section(draft, SECTION_STEPS, steps.items, steps.count, sizeof(PlanStep));
 }
 
+static void add_tables(Draft *draft, const Tables *tables) {
+    const Splines *splines = &tables->splines;
+    set_section(draft, SECTION_TABLES, tables->tables.items, tables->tables.count, sizeof(PlanTable));
+    set_section(draft, SECTION_INTERVALS, splines->intervals, splines->interval_count, sizeof(PlanInterval));
+    if (!tables->exact_plan) return;
+    draft->head.couple_reals = tables->places.couple_reals;
+    set_section(draft, SECTION_EDGES, splines->edges.items, splines->edges.count, sizeof(Edge));
+    set_section(draft, SECTION_FUNCTIONS, tables->functions.items, tables->functions.count,
+                sizeof(PlanFunction));
+    set_section(draft, SECTION_EXACT_PLAN, tables->exact_plan, plan_size(tables->exact_plan), 1);
+}
+
 static void report_build(void *context, size_t done, size_t count) {
     compile_notify(context, GRADYN_PROGRESS, "compiling kernels (%zu of %zu)", done, count);
 }
@@ -110,13 +122,12 @@ Plan *compile_assemble(const Settings *settings, const Potential *potential, con
     Constants constants = constants_create(arena, settings->target);
     Tables tables = compile_tables(settings, potential, head->cutoff, model, &constants);
     Programs programs = {
-        arena, &constants, tables.offsets, tables.schedules.items, tables.schedules.count, head->cutoff > 0};
+        arena, &constants, tables.places, tables.schedules.items, tables.schedules.count, head->cutoff > 0};
     Emitted emitted = settings->target.gpu ? emit_gpu(&programs) : emit_cpu(&programs);
     if (settings->dump) dump_code(settings, arena, &tables, emitted.sources);
 
     add_programs(&draft, arena, &tables);
-    set_section(&draft, SECTION_TABLES, tables.tables.items, tables.tables.count, sizeof(PlanTable));
-    set_section(&draft, SECTION_INTERVALS, tables.intervals, tables.interval_count, sizeof(PlanInterval));
+    add_tables(&draft, &tables);
     set_section(&draft, SECTION_CONSTANTS, constants.reals, constants.count, settings->target.real_size);
     set_section(&draft, SECTION_LAUNCHES, emitted.launches.items, emitted.launches.count, sizeof(PlanLaunch));
     set_section(&draft, SECTION_WORDS, emitted.words.items, emitted.words.count, sizeof(int32_t));

@@ -5,6 +5,7 @@
 #include "device/device.h"
 #include "emit/emit.h"
 #include "onnx/contract.h"
+#include "spline/spline.h"
 
 /* What a compile's arenas may hold together. */
 #define COMPILE_MEMORY_LIMIT ((size_t)8 << 30)
@@ -47,12 +48,23 @@ void compile_print_schedule(Text *text, const Schedule *schedule, size_t first_k
 typedef struct {
     LIST(PlanTable) tables;
     LIST(Schedule) schedules; /* The model's, then the exact program of each table. */
-    const PlanInterval *intervals;
-    size_t interval_count;
-    size_t *offsets; /* Among the constants. NULL if the tables are not filled. */
+    Splines splines;          /* All zero if the tables are not filled. */
+    TablePlaces places;
+    /* For the tables of couples. */
+    LIST(PlanFunction) functions;
+    const Plan *exact_plan;
 } Tables;
 
 Tables compile_tables(const Settings *settings, const Potential *potential, double cutoff,
                       const Schedule *model, Constants *constants);
+
+/* couples.c */
+
+/* Replaces functions that read the elements of a sample with what they are for one couple. */
+void compile_for_couple(const Potential *potential, Value *values, size_t count, uint32_t center,
+                        uint32_t neighbor);
+/* Compiles the plan that samples the tables' `functions`, and sets their columns. `values` are theirs and
+ * then their slopes'. */
+void compile_exact_plan(const Settings *settings, const Potential *potential, Tables *tables, Value *values);
 
 #endif

@@ -137,6 +137,7 @@ static gradyn_status evaluate_system(Workspace *workspace, const Job *job, size_
         status = job->list ? neighbors_adopt(workspace->neighbors, job->list, &workspace->pairs, error)
                            : neighbors_find(workspace->neighbors, &structure, &workspace->pairs, error);
     if (!status && job->ghosts) status = device_check_centers(job, &workspace->pairs, error);
+    workspace->couples = job->couples;
     workspace->owned = job->ghosts ? device_owned(job) : structure.atoms;
     if (!status) status = cpu_prepare(workspace, job->ghosts ? device_computed(job) : structure.atoms, error);
     if (!status)

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "device/device.h"
+#include "device/couples.h"
 #include "emit/embedded/launch.h"
 
 enum { CPU_BUCKETS = 2048, CPU_SAMPLE_BLOCK = 48 };
@@ -26,6 +26,7 @@ typedef struct {
     long begin[ROW_SETS], end[ROW_SETS];
     double energy, virial[9];
     long culprit; /* The first atom with a result that is not finite, or -1. */
+    long unmet;   /* One more than a couple that has no tables yet, or 0. */
 } Tile;
 
 /* What one thread works in. */
@@ -57,6 +58,7 @@ struct Workspace {
 
     /* Of the evaluation under way. */
     Pairs pairs;
+    Couples *couples;
     size_t owned, rows[DOMAIN_LIMIT];
     size_t directions; /* In this chunk. */
     void *arrays[EXTRA_COUNT];

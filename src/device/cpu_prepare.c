@@ -74,16 +74,35 @@ static const PlanInterval *find_interval(const Loaded *loaded, double length) {
     return loaded->intervals[interval].verified ? &loaded->intervals[interval] : NULL;
 }
 
+/* Whether the tables of the pair's couple cover the interval. */
+static bool find_couple(const Workspace *workspace, Tile *tile, size_t pair, const int32_t species[2],
+                        const PlanInterval *interval) {
+    const Loaded *loaded = workspace->loaded;
+    const int32_t *words = workspace->couples->words.data;
+    long couple = (long)species[0] * loaded->plan->element_count + species[1];
+    int32_t slot = ((int32_t *)workspace->arrays[ARRAY_COUPLE_SLOTS])[pair] = words[couple];
+    if (slot == COUPLE_UNMET && !tile->unmet) tile->unmet = couple + 1;
+    return slot >= 0 && words[couples_count(loaded->plan) + (size_t)slot * loaded->interval_count +
+                              (size_t)(interval - loaded->intervals)];
+}
+
 static void locate(const Workspace *workspace, Tile *tile, size_t pair, double length) {
     const PlanInterval *interval = find_interval(workspace->loaded, length);
+    const int32_t *by_atom = workspace->arrays[ARRAY_SPECIES],
+                  *neighbors = workspace->arrays[ARRAY_NEIGHBORS];
+    const int32_t species[2] = {by_atom[workspace->pairs.centers[pair]], by_atom[neighbors[pair]]};
+    if (interval && workspace->couples && !find_couple(workspace, tile, pair, species, interval))
+        interval = NULL;
     double weights[SPLINE_ORDERS][SPLINE_SUPPORT] = {{1}, {0, 1}};
     int32_t *rows = workspace->arrays[ARRAY_SPLINE_ROWS];
     if (interval) {
         rows[pair] = (int32_t)interval->row;
         plan_spline_weights(interval, length, weights);
     } else {
-        plan_put(workspace->loaded->plan, workspace->arrays[ARRAY_SAMPLES],
-                 (size_t)(tile->begin[DOMAIN_PAIRS] + tile->end[ROWS_EXACT]), length);
+        size_t sample = (size_t)(tile->begin[DOMAIN_PAIRS] + tile->end[ROWS_EXACT]);
+        plan_put(workspace->loaded->plan, workspace->arrays[ARRAY_SAMPLES], sample, length);
+        for (int end = 0; end < 2; end++)
+            ((int32_t *)workspace->arrays[ARRAY_SAMPLE_CENTERS + end])[sample] = species[end];
         rows[pair] = ~(int32_t)tile->end[ROWS_EXACT]++;
     }
     float(*stored)[SPLINE_ORDERS][SPLINE_SUPPORT] = workspace->arrays[ARRAY_SPLINE_WEIGHTS];
@@ -150,6 +169,9 @@ static gradyn_status reserve(Workspace *workspace, gradyn_error *error) {
         {ARRAY_SPLINE_ROWS, count, index},
         {ARRAY_SPLINE_WEIGHTS, weighted, real * SPLINE_ORDERS * SPLINE_SUPPORT},
         {ARRAY_SAMPLES, count, real},
+        {ARRAY_SAMPLE_CENTERS, count, index},
+        {ARRAY_SAMPLE_NEIGHBORS, count, index},
+        {ARRAY_COUPLE_SLOTS, workspace->couples ? count : 0, index},
         {EXTRA_ORDER, count, index},
         {ARRAY_REVERSE, reversed, index},
         {EXTRA_REVERSE, reversed, index},
@@ -164,6 +186,20 @@ static gradyn_status reserve(Workspace *workspace, gradyn_error *error) {
     return status;
 }
 
+/* Fills the tables of a couple from each tile that lacks one. Sets `*again` if there was any. */
+static gradyn_status meet_couples(Workspace *workspace, bool *again, gradyn_error *error) {
+    gradyn_status status = GRADYN_OK;
+    *again = false;
+    for (const Tile *tile = workspace->tiles; !status && tile < workspace->tiles + workspace->tile_count;
+         tile++) {
+        *again |= tile->unmet > 0;
+        if (tile->unmet && ((const int32_t *)workspace->couples->words.data)[tile->unmet - 1] == COUPLE_UNMET)
+            status = couples_fill(workspace->couples, (size_t)tile->unmet - 1, error);
+    }
+    workspace->arrays[ARRAY_COUPLE_TABLES] = workspace->couples->reals.data;
+    return status;
+}
+
 gradyn_status cpu_prepare(Workspace *workspace, size_t computed, gradyn_error *error) {
     const Plan *plan = workspace->loaded->plan;
     workspace->rows[DOMAIN_ATOMS] = workspace->pairs.atoms;
@@ -174,10 +210,14 @@ gradyn_status cpu_prepare(Workspace *workspace, size_t computed, gradyn_error *e
     if (status || (status = reserve(workspace, error)) ||
         (status = cpu_reserve_tiles(workspace, cut_tiles(workspace, computed, NULL), error)))
         return status;
-    cut_tiles(workspace, computed, workspace->tiles);
     /* Kernels only read these. Sorting within a centre leaves the centres and offsets as they are. */
     workspace->arrays[ARRAY_CENTERS] = (void *)workspace->pairs.centers;
     workspace->arrays[ARRAY_CENTER_OFFSETS] = (void *)workspace->pairs.offsets;
-    pool_run(workspace->pool, workspace->tile_count, prepare_tile, workspace);
+    bool again = false;
+    do {
+        cut_tiles(workspace, computed, workspace->tiles);
+        pool_run(workspace->pool, workspace->tile_count, prepare_tile, workspace);
+        if (workspace->couples && (status = meet_couples(workspace, &again, error))) return status;
+    } while (again);
     return plan->arrays[ARRAY_REVERSE].use ? link_reverse(workspace, error) : GRADYN_OK;
 }

@@ -141,6 +141,8 @@ static void run_exact(const Workspace *workspace, const Worker *worker, const Ti
     for (long first = 0; first < count; first += CPU_SAMPLE_BLOCK) {
         buffers[ARRAY_SAMPLES] =
             (char *)workspace->arrays[ARRAY_SAMPLES] + (size_t)(tile->begin[DOMAIN_PAIRS] + first) * real;
+        for (int keys = ARRAY_SAMPLE_CENTERS; keys <= ARRAY_SAMPLE_NEIGHBORS; keys++)
+            buffers[keys] = (int32_t *)workspace->arrays[keys] + tile->begin[DOMAIN_PAIRS] + first;
         buffers[ARRAY_EXACT] = (char *)worker->buffers[step->buffer] + (size_t)first * stride * real;
         launch.end[DOMAIN_SAMPLES] = count - first < CPU_SAMPLE_BLOCK ? count - first : CPU_SAMPLE_BLOCK;
         for (uint32_t i = 0; i < program->step_count; i++)

@@ -12,6 +12,8 @@
 typedef struct Loaded Loaded;
 typedef struct Workspace Workspace;
 
+typedef struct Couples Couples;
+
 /* One evaluation. The batch has been checked but for its geometry and its atomic numbers. With a pair list
  * it is one system, and has no cell or positions. */
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
     size_t directions;
     const double *tangents;
     double *products;
+    Couples *couples; /* NULL unless the plan has tables for couples. */
 } Job;
 
 /* One run of a plan that is no potential. The arrays are the host's, as the plan's inputs and outputs name

@@ -89,6 +89,14 @@ static const char *fetch(const Printer *printer, const char *address, bool wide)
     return text_format(printer->arena, wide ? "load(%s)" : "*(%s)", address);
 }
 
+static const char *table_base(Printer *printer, const Table *table) {
+    if (!table->by_couple) return constants(printer);
+    const char *all =
+        declare(printer, &printer->per_call, "const real *", printer->emitter->dialect->couple_tables);
+    return text_format(printer->arena, "%s + %s * %zu", all, follow(printer, ARRAY_COUPLE_SLOTS, "row"),
+                       printer->emitter->tables.couple_reals);
+}
+
 /* A pair that no table covers has its value and slope in two rows of scratch, and weights that pick them. */
 static const char *read_spline(Printer *printer, const Node *node) {
     Arena *arena = printer->arena;
@@ -97,7 +105,7 @@ static const char *read_spline(Printer *printer, const Node *node) {
     const char *exact = buffer(printer, table->exact_buffers[printer->kernel->phase]);
     const char *first = follow(printer, ARRAY_SPLINE_ROWS, "row");
     bool wide = node->width > 1;
-    if (!printer->emitter->table_offsets) {
+    if (!printer->emitter->tables.offsets) {
         const char *start = row_start(printer, "const real *", exact, text_format(arena, "~%s", first),
                                       printer->schedule->orders * table->stride);
         return fetch(printer,
@@ -108,8 +116,8 @@ static const char *read_spline(Printer *printer, const Node *node) {
     const char *start =
         declare(printer, &printer->per_row, "const real *",
                 text_format(arena, "%s < 0 ? %s + ~%s * %u : %s + %zu + %s * %u", first, exact, first,
-                            SPLINE_ORDERS * table->stride, constants(printer),
-                            printer->emitter->table_offsets[function->table], first, table->stride));
+                            SPLINE_ORDERS * table->stride, table_base(printer, table),
+                            printer->emitter->tables.offsets[function->table], first, table->stride));
     /* An exact pair reads its own rows again: weight zero would not cancel a NaN of the next pair's. */
     const char *starts[SPLINE_SUPPORT / SPLINE_ORDERS] = {
         start,

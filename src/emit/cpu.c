@@ -9,6 +9,7 @@ static const Dialect dialect = {
     .index_array = "BUFFER",
     .constants = "launch->constants",
     .exact_buffer = "BUFFER(ARRAY_EXACT)",
+    .couple_tables = "BUFFER(ARRAY_COUPLE_TABLES)",
 };
 
 static void print_product(Text *text, const Emitter *emitter, const Schedule *schedule, const Kernel *kernel,
@@ -29,16 +30,18 @@ Emitted emit_cpu(const Programs *programs) {
     const Target *target = &programs->constants->target;
     uint32_t panel =
         target->registers >= 32 ? 4 : 2; /* Six rows of these vectors leave some registers over. */
-    const char *prelude =
-        text_format(arena, "#define REAL_SIZE %u\n#define LANES %u\n#define ARRAY_EXACT %d\n%s%s",
-                    target->real_size, target->lanes, ARRAY_EXACT, embedded_launch, embedded_cpu_prelude);
+    const char *prelude = text_format(arena,
+                                      "#define REAL_SIZE %u\n#define LANES %u\n#define ARRAY_EXACT %d\n"
+                                      "#define ARRAY_COUPLE_TABLES %d\n%s%s",
+                                      target->real_size, target->lanes, ARRAY_EXACT, ARRAY_COUPLE_TABLES,
+                                      embedded_launch, embedded_cpu_prelude);
     Text shared = {.arena = arena}, table = {.arena = arena};
     text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s%s", prelude,
              panel, EMIT_KEY_DEPTH, EMIT_WEIGHT_UNIT, embedded_cpu_product, embedded_cpu_merge,
              embedded_cpu_symbols);
     Emitted emitted = {0};
     PUSH(arena, emitted.sources, shared);
-    Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
+    Emitter emitter = {&dialect, programs->constants, programs->tables, 0};
     for (size_t program = 0, total = 0; program < programs->count; program++) {
         const Schedule *schedule = &programs->schedules[program];
         for (uint32_t number = 0; number < schedule->kernels.count; number++) {

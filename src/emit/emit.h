@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Constants *constants;
-    const size_t *table_offsets; /* Among the constants. NULL if every pair is exact. */
+    TablePlaces tables;
     const Schedule *schedules;
     size_t count;
     bool is_potential;

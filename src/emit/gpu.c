@@ -29,6 +29,13 @@ static const struct {
     SAME(ARRAY_CENTER_OFFSETS),
     SAME(ARRAY_NEIGHBORS),
     SAME(ARRAY_SYSTEMS),
+    SAME(ARRAY_SPLINE_ROWS),
+    SAME(ARRAY_COUPLE_SLOTS),
+    SAME(ARRAY_SAMPLE_CENTERS),
+    SAME(ARRAY_SAMPLE_NEIGHBORS),
+    SAME(ARRAY_VECTORS),
+    SAME(ARRAY_SPLINE_WEIGHTS),
+    SAME(ARRAY_SAMPLES),
     SAME(SPLINE_SUPPORT),
     SAME(SPLINE_ORDERS),
     SAME(LAST_ELEMENT),
@@ -37,6 +44,8 @@ static const struct {
     SAME(REPORT_TILE_PAIRS),
     SAME(REPORT_EXACT_PAIRS),
     SAME(REPORT_CROWDED_ATOM),
+    SAME(REPORT_UNMET_COUPLE),
+    SAME(COUPLE_UNMET),
     SAME(REPORT_TRIPLETS),
     SAME(REPORT_TILE_TRIPLETS),
     SAME(REPORT_WORDS),
@@ -50,13 +59,14 @@ static const Dialect dialect = {
     .index_array = "INDEX_ARRAY",
     .constants = "constants",
     .exact_buffer = "BUFFER(detail)",
+    .couple_tables = "couple_tables",
 };
 
 static const char *common_text(Arena *arena, const Target *target) {
     Text text = {.arena = arena};
     text_add(&text, "%s#define REAL_SIZE %u\n", embedded_gpu_dialects, target->real_size);
     for (size_t i = 0; i < COUNT_OF(definitions); i++)
-        text_add(&text, "#define %s %d\n", definitions[i].name, definitions[i].value);
+        text_add(&text, "#define %s (%d)\n", definitions[i].name, definitions[i].value);
     text_add(&text, "%s", embedded_gpu_frame);
     return text.bytes;
 }
@@ -89,7 +99,7 @@ Emitted emit_gpu(const Programs *programs) {
         text_add(&fixed[MODULE_MOTION], "%s%s", embedded_gpu_dialects, embedded_gpu_motion);
     }
     text_add(&fixed[MODULE_PLAN], "%s%s%s", common, embedded_gpu_merge, embedded_gpu_product);
-    Emitter emitter = {&dialect, programs->constants, programs->table_offsets, 0};
+    Emitter emitter = {&dialect, programs->constants, programs->tables, 0};
     for (size_t program = 0, leader = 0; program < programs->count; program++) {
         const Schedule *schedule = &programs->schedules[program];
         for (uint32_t number = 0; number < schedule->kernels.count; number++) {

@@ -16,15 +16,21 @@ typedef struct {
     const char *unaliased; /* After the star of a pointer to a whole buffer. */
     /* Macros that take a buffer's number. */
     const char *buffer, *index_array;
-    const char *constants, *exact_buffer;
+    const char *constants, *exact_buffer, *couple_tables;
 } Dialect;
+
+/* Where filled tables begin: among the constants, or among the `couple_reals` of each couple. */
+typedef struct {
+    size_t *offsets; /* NULL if every pair is exact. */
+    size_t couple_reals;
+} TablePlaces;
 
 /* What the kernels of a program share. */
 typedef struct {
     const Dialect *dialect;
     Constants *constants;
-    const size_t *table_offsets; /* Among the constants. NULL if every pair is exact. */
-    uint32_t first_buffer;       /* Added to the numbers of the program's own buffers. */
+    TablePlaces tables;
+    uint32_t first_buffer; /* Added to the numbers of the program's own buffers. */
 } Emitter;
 
 /* Declarations that are made on first use. */

@@ -4,7 +4,8 @@
 #include "base/error.h"
 #include "gpu/gpu.h"
 
-/* Room only grows, and tiles only shrink by halves, so a step is repeated a few times at most. */
+/* Room only grows, and tiles only shrink by halves, so a step is repeated a few times at most, and once for
+ * each new couple. */
 enum { MOST_ATTEMPTS = 100 };
 
 /* An array by atom that goes in or comes out. The caller's may be NULL. */
@@ -72,8 +73,21 @@ static void report_unknown_element(Workspace *workspace, const gradyn_batch *bat
     block_free(&numbers, &workspace->tally);
 }
 
+static void upload_couples(Workspace *workspace, const Couples *couples) {
+    if (!couples || workspace->has_couples) return;
+    const Plan *plan = couples->plan;
+    Queue *queue = &workspace->queue;
+    size_t words = couples_count(plan) + couples->count * PLAN_COUNT(plan, SECTION_INTERVALS, PlanInterval),
+           reals = couples->count * plan->couple_reals;
+    queue_reserve(queue, &workspace->own[OWN_COUPLE_WORDS], words, sizeof(int32_t));
+    queue_reserve(queue, &workspace->own[OWN_COUPLE_REALS], reals, sizeof(float));
+    queue_upload(queue, workspace->own[OWN_COUPLE_WORDS], couples->words.data, words * sizeof(int32_t));
+    queue_upload(queue, workspace->own[OWN_COUPLE_REALS], couples->reals.data, reals * sizeof(float));
+    workspace->has_couples = true;
+}
+
 /* Once the report is back: fails if the structure is at fault, and returns true if the step had too little
- * room. */
+ * room, or lacked a table. */
 static bool must_repeat(Workspace *workspace, const Job *job, size_t *failed_system) {
     Queue *queue = &workspace->queue;
     const gradyn_batch *batch = &job->batch;
@@ -88,7 +102,10 @@ static bool must_repeat(Workspace *workspace, const Job *job, size_t *failed_sys
         device_too_many_triplets(workspace->loaded->plan, crowded - batch->offsets[*failed_system],
                                  &queue->error);
     }
-    return !queue->error.status && gpu_learn(workspace);
+    if (queue->error.status) return false;
+    if (workspace->report[REPORT_UNMET_COUPLE] == INT32_MAX) return gpu_learn(workspace);
+    workspace->has_couples = false;
+    return !couples_fill(job->couples, (size_t)workspace->report[REPORT_UNMET_COUPLE], &queue->error);
 }
 
 static gradyn_status fetch(Workspace *workspace, const Job *job, const Transfer *transfers, bool results) {
@@ -110,6 +127,7 @@ static bool attempt(Workspace *workspace, const Job *job, const Transfer *transf
     bool staged = job->directions || (job->ghosts && job->ghosts->share);
     if (!job->list) search_begin(workspace->search, batch, failed_system);
     gpu_lay_out(workspace, job);
+    upload_couples(workspace, job->couples);
     move_arrays(workspace, job, transfers, false);
     (staged ? gpu_launch_inputs : gpu_step)(workspace);
     if (!job->list && !queue->error.status) search_fetch(workspace->search);
@@ -162,9 +180,9 @@ static void run(Workspace *workspace, const Job *job, const Transfer *transfers,
     Queue *queue = &workspace->queue;
     Pairs pairs = {0};
     if (job->list && adopt(workspace, job, &pairs)) return;
-    for (int attempts = 1; attempt(workspace, job, transfers, failed_system) && !queue->error.status;
+    for (size_t attempts = 1; attempt(workspace, job, transfers, failed_system) && !queue->error.status;
          attempts++)
-        if (attempts == MOST_ATTEMPTS)
+        if (attempts == MOST_ATTEMPTS + (job->couples ? couples_count(job->couples->plan) : 0))
             fail(&queue->error, GRADYN_INTERNAL_ERROR, "the step's sizes do not settle");
     if (job->pair_gradients && !queue->error.status) copy_gradients(workspace, &pairs, job->pair_gradients);
 }
@@ -174,7 +192,9 @@ gradyn_status gpu_take_failure(Workspace *workspace, gradyn_error *error) {
     if (!cause->status) return GRADYN_OK;
     gradyn_status status = fail(error, cause->status, "%s", cause->message);
     cause->status = GRADYN_OK;
-    workspace->sizes = (Sizes){0}; /* Nothing on the device is taken for granted. */
+    /* Nothing on the device is taken for granted. */
+    workspace->sizes = (Sizes){0};
+    workspace->has_couples = false;
     return status;
 }
 

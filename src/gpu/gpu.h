@@ -2,7 +2,7 @@
 #ifndef GPU_GPU_H
 #define GPU_GPU_H
 
-#include "device/device.h"
+#include "device/couples.h"
 #include "gpu/search.h"
 #include "plan/gpu.h"
 
@@ -43,7 +43,9 @@ enum {
     OWN_HEAP,
     OWN_INDICES,
     OWN_FRAMES,
-    OWN_STAGING, /* For what crosses between the host and the heap. */
+    OWN_STAGING,      /* For what crosses between the host and the heap. */
+    OWN_COUPLE_WORDS, /* This and the next are copies of those of Couples. */
+    OWN_COUPLE_REALS,
     OWN_NUMBERS,
     OWN_POSITIONS,
     OWN_SPECIES,
@@ -85,6 +87,7 @@ struct Workspace {
     /* Learnt from the reports of earlier steps. */
     size_t largest_tile, most_in_tile[DOMAIN_LIMIT], most_triplets, steps_without_exact;
     int32_t report[REPORT_WORDS];
+    bool has_couples; /* The copies are up to date. */
 
     /* On the host, for its pair lists and for messages. */
     Tally tally;
@@ -103,8 +106,10 @@ static inline size_t gpu_frames_in_tile(const Sizes *sizes) {
 }
 
 static inline GpuArgument by_size(size_t size) { return by_long((int64_t)size); }
+/* A kernel's pointers must be valid even where it does not read them, so any stands in for one that is
+ * unused. */
 static inline GpuArgument by_own(const Workspace *workspace, int which) {
-    return by_memory(workspace->own[which]);
+    return by_memory(workspace->own[workspace->own[which].handle ? which : OWN_INDICES]);
 }
 static inline GpuArgument by_kept(const Workspace *workspace, int which) {
     return by_memory(workspace->loaded->kept[which]);

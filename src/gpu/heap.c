@@ -51,7 +51,10 @@ static void measure_arrays(const Plan *plan, const size_t *rows, size_t reals[AR
     reals[ARRAY_OWNED] = reals[ARRAY_ENERGIES] = rows[DOMAIN_ATOMS];
     reals[ARRAY_VECTORS] = reals[ARRAY_GRADIENTS] = reals[ARRAY_TANGENTS] = reals[ARRAY_CURVATURES] =
         3 * pairs;
-    if (plan->sections[SECTION_TABLES].size) reals[ARRAY_SAMPLES] = indices[ARRAY_SPLINE_ROWS] = pairs;
+    if (plan->sections[SECTION_TABLES].size)
+        reals[ARRAY_SAMPLES] = indices[ARRAY_SPLINE_ROWS] = indices[ARRAY_SAMPLE_CENTERS] =
+            indices[ARRAY_SAMPLE_NEIGHBORS] = pairs;
+    if (plan->couple_reals) indices[ARRAY_COUPLE_SLOTS] = pairs;
     if (plan->sections[SECTION_INTERVALS].size)
         reals[ARRAY_SPLINE_WEIGHTS] = pairs * SPLINE_ORDERS * SPLINE_SUPPORT;
     if (plan->arrays[ARRAY_REVERSE].use) indices[ARRAY_REVERSE] = pairs;
@@ -90,9 +93,11 @@ size_t gpu_place(Workspace *workspace) {
     for (int array = 0; array < ARRAY_COUNT; array++) {
         bool directed = plan->arrays[array].directed || array == ARRAY_TANGENTS || array == ARRAY_CURVATURES;
         /* A tile's samples begin at its first pair. */
+        bool sampled =
+            array == ARRAY_SAMPLES || array == ARRAY_SAMPLE_CENTERS || array == ARRAY_SAMPLE_NEIGHBORS;
         workspace->placements[array] =
-            (Placement){(int64_t)(indices[array] ? next_index : next_real), DOMAIN_PAIRS,
-                        array == ARRAY_SAMPLES, directed ? (int64_t)reals[array] : 0};
+            (Placement){(int64_t)(indices[array] ? next_index : next_real), DOMAIN_PAIRS, sampled,
+                        directed ? (int64_t)reals[array] : 0};
         next_real += round_up(reals[array] * (directed ? sizes->directions : 1));
         next_index += round_up(indices[array]);
     }

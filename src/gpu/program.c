@@ -28,10 +28,10 @@ static void launch_kernel(const Run *run, const PlanStep *step, uint32_t exact_b
         groups += queue_groups(rows * launch[i].threads) * launch[i].copies;
     }
     LAUNCH(&workspace->queue, workspace->kernels[step->subject], FRAME_ARGUMENTS(run, step, groups),
-           by_kept(workspace, KEPT_CONSTANTS),
-           by_own(workspace, workspace->search ? OWN_SPECIES : OWN_INDICES), by_memory(pairs->centers),
-           by_memory(pairs->offsets), by_memory(pairs->neighbors), by_memory(pairs->systems),
-           by_own(workspace, OWN_INDICES), by_kept(workspace, KEPT_WORDS), by_size(launch->word),
+           by_kept(workspace, KEPT_CONSTANTS), by_own(workspace, OWN_COUPLE_REALS),
+           by_own(workspace, OWN_SPECIES), by_memory(pairs->centers), by_memory(pairs->offsets),
+           by_memory(pairs->neighbors), by_memory(pairs->systems), by_own(workspace, OWN_INDICES),
+           by_kept(workspace, KEPT_WORDS), by_size(launch->word),
            by_size(launch->is_product ? launch->products : exact_buffer));
 }
 
@@ -79,7 +79,6 @@ static void exchange(const Run *run, const gradyn_ghosts *ghosts, const PlanStep
 }
 
 void gpu_launch_program(Workspace *workspace, size_t directions, const gradyn_ghosts *ghosts) {
-    /* A kernel's pointers must be valid even where it does not read them. */
     Memory unread = workspace->own[OWN_INDICES];
     GpuPairs none = {.offsets = unread, .centers = unread, .neighbors = unread, .systems = unread};
     Run run = {workspace, workspace->loaded->plan,

@@ -42,11 +42,12 @@ void gpu_launch_inputs(Workspace *workspace) {
                  by_own(workspace, OWN_SPECIES), report, heap, by_start(workspace, ARRAY_OWNED),
                  by_size(sizes->owned), atoms);
     if (sizes->searches) search_launch(workspace->search, workspace->own[OWN_POSITIONS]);
-    QUEUE_LAUNCH(queue, functions[PREPARE_PAIRS], pair_groups, heap, indices, report, offsets, centers,
-                 vectors, by_kept(workspace, KEPT_INTERVALS), by_long(intervals), atoms,
-                 by_size(sizes->tile[DOMAIN_ATOMS]), by_start(workspace, ARRAY_VECTORS),
-                 by_start(workspace, ARRAY_SPLINE_WEIGHTS), by_start(workspace, ARRAY_SAMPLES),
-                 by_start(workspace, ARRAY_SPLINE_ROWS));
+    QUEUE_LAUNCH(queue, functions[PREPARE_PAIRS], pair_groups, heap, indices, report,
+                 by_own(workspace, OWN_PLACEMENTS), offsets, centers, by_memory(pairs->neighbors), vectors,
+                 by_own(workspace, OWN_SPECIES), by_kept(workspace, KEPT_INTERVALS),
+                 by_own(workspace, OWN_COUPLE_WORDS), by_long(intervals),
+                 by_size(plan->couple_reals ? plan->element_count : 0), atoms,
+                 by_size(sizes->tile[DOMAIN_ATOMS]));
     if (plan->triplet_cutoff > 0) launch_triplets(workspace);
     if (plan->arrays[ARRAY_REVERSE].use)
         QUEUE_LAUNCH(queue, functions[FIND_REVERSE], pair_groups, offsets, centers,

@@ -75,6 +75,9 @@ Value ir_add_node(Graph *graph, Node node) {
         node.phase = ir_phase_of(graph, &node);
         node.directed = node.op == OP_INPUT && graph->inputs.items[node.detail].directed;
         for (uint32_t i = 0; i < node.arity; i++) node.directed |= ir_node(graph, node.args[i])->directed;
+        node.by_couple = node.domain == DOMAIN_SAMPLES && node.target;
+        for (uint32_t i = 0; node.domain == DOMAIN_SAMPLES && i < node.arity; i++)
+            node.by_couple |= ir_node(graph, node.args[i])->by_couple;
         append_node(graph, node);
     }
     return value;

@@ -83,6 +83,7 @@ typedef struct {
     uint32_t arity;
     uint32_t phase; /* How often all tiles must have finished before this value can be read. */
     bool directed;  /* It depends on a directed input. */
+    bool by_couple; /* It is a function of samples that reads their elements. */
     const Value *args;
     const double *coefficients;
 } Node;

@@ -38,6 +38,10 @@ Potential ir_potential(Trap *trap, uint32_t elements) {
     potential.first = add_index(graph, "first", ROLE_SORTED, DOMAIN_TRIPLETS, DOMAIN_PAIRS, ARRAY_FIRST);
     potential.second = add_index(graph, "second", ROLE_LOCAL, DOMAIN_TRIPLETS, DOMAIN_PAIRS, ARRAY_SECOND);
     potential.reverse = add_index(graph, "reverse", ROLE_REVERSE, DOMAIN_PAIRS, DOMAIN_PAIRS, ARRAY_REVERSE);
+    for (uint32_t end = 0; end < 2; end++)
+        potential.sample_species[end] =
+            add_index(graph, end ? "sample_neighbor" : "sample_center", ROLE_KEY, DOMAIN_SAMPLES,
+                      DOMAIN_ELEMENTS, ARRAY_SAMPLE_CENTERS + end);
     set_mirror(graph, potential.centers, potential.neighbors);
     set_mirror(graph, potential.neighbors, potential.centers);
     for (int axis = 0; axis < 3; axis++)

@@ -8,7 +8,8 @@ typedef struct {
     Graph *graph;
     Value species, centers, neighbors, systems, vector[3];
     Value first, second, reverse;
-    Value sample; /* The distance, on DOMAIN_SAMPLES. */
+    Value sample;            /* The distance, on DOMAIN_SAMPLES. */
+    Value sample_species[2]; /* Of the centre and the neighbour there. */
     Value row[DOMAIN_LIMIT], count[DOMAIN_LIMIT];
 } Potential;
 

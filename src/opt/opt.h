@@ -7,7 +7,8 @@
 /* Applies a `linear` before the gather that feeds it, on the fewer rows of the source. */
 void opt_hoist(const Potential *potential, Value *results, size_t count);
 
-/* Turns what is wide and depends on a pair only through its length into splines. A spline's function
+/* Turns what is wide and depends on a pair only through its length into splines; and what
+ * depends on its two elements as well, if that saves a matrix product. A spline's function
  * number is the value that defines it. A mask, or another value with flat stretches, is left to be computed
  * if it reaches a condition or a singular operation. */
 void opt_tabulate(const Potential *potential, Value *results, size_t count);

@@ -14,11 +14,13 @@ enum {
  * before MODULE_PLAN are empty unless the plan is a potential. */
 enum { MODULE_SEARCH, MODULE_STEP, MODULE_MOTION, MODULE_PLAN, MODULE_FIRST_LOOPS };
 
-/* What a step tells the host: first the lowest atom with each fault, or INT32_MAX; then the room it needs. */
+/* What a step tells the host: first the lowest atom or couple with each fault, or INT32_MAX; then the room it
+ * needs. */
 enum {
     REPORT_UNKNOWN_ATOM,
     REPORT_NOT_FINITE_ATOM,
     REPORT_CROWDED_ATOM,
+    REPORT_UNMET_COUPLE,
     REPORT_TILE_PAIRS,
     REPORT_EXACT_PAIRS,
     REPORT_TRIPLETS,

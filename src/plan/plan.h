@@ -70,7 +70,21 @@ typedef struct {
 typedef struct {
     uint64_t functions, stride; /* The stride is in reals. */
     double value_error, slope_error;
+    uint64_t by_couple;
 } PlanTable;
+
+/* A function whose tables are filled for each couple of elements when that is first met. In the tables of a
+ * couple, the vector of lanes from l on in row r is at offset + r * stride + l * spread. In a sample of the
+ * exact plan, its values begin at `column`, and its slopes half a row later. */
+typedef struct {
+    uint32_t width, vector, stride, spread, offset, column;
+} PlanFunction;
+
+/* The arrays of the exact plan, on DOMAIN_FIRST_FREE. Its reals are float64. */
+enum { EXACT_DISTANCES = ARRAY_FIRST_FREE, EXACT_RESULTS, EXACT_CENTERS, EXACT_NEIGHBORS };
+
+/* In place of a couple's slot. */
+enum { COUPLE_UNMET = -1, COUPLE_EXACT = -2 };
 
 /* All tables share one grid. At u = (r - start) * inverse_length, the weight of row `row + i` is the
  * polynomial basis[i], whose coefficients ascend. */
@@ -87,7 +101,10 @@ typedef enum {
     SECTION_TABLES,
     SECTION_INTERVALS, /* None if the tables are not filled and every pair is exact. */
     SECTION_CONSTANTS, /* Reals: weights, lookups and tables. */
-    SECTION_LAUNCHES,  /* This and the next are for GPUs: see gpu.h. */
+    SECTION_EDGES,     /* This and the next two fill the tables of couples. */
+    SECTION_FUNCTIONS,
+    SECTION_EXACT_PLAN,
+    SECTION_LAUNCHES, /* This and the next are for GPUs: see gpu.h. */
     SECTION_WORDS,
     SECTION_CODE,
     SECTION_COUNT
@@ -102,6 +119,7 @@ typedef struct {
     uint32_t precision, element_count, kernel_count, product_count;
     uint32_t depth, is_global; /* As in gradyn_model_info. */
     uint32_t hessians, halo;   /* As in gradyn_options. */
+    uint64_t couple_reals;     /* In the tables of one couple; 0 if none are filled. */
     PlanArray arrays[ARRAY_COUNT];
     int32_t elements[LAST_ELEMENT];
     int32_t species[LAST_ELEMENT + 2];     /* By atomic number. -1 for an element that the model lacks. */

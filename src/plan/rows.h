@@ -29,7 +29,11 @@ enum {
     ARRAY_SECOND_SOURCES,
     ARRAY_REVERSE,     /* int32 [pairs] */
     ARRAY_SPLINE_ROWS, /* int32 [pairs]: the first table row to read, or ~n for the tile's n-th exact pair. */
-    ARRAY_VECTORS,     /* real [pairs][3] */
+    ARRAY_COUPLE_SLOTS,   /* int32 [pairs]: which tables of a couple to read. */
+    ARRAY_SAMPLE_CENTERS, /* int32 [samples]: the species of the centre, and then of the neighbour. */
+    ARRAY_SAMPLE_NEIGHBORS,
+    ARRAY_COUPLE_TABLES,   /* real [slots][the plan's couple_reals] */
+    ARRAY_VECTORS,         /* real [pairs][3] */
     ARRAY_SPLINE_WEIGHTS,  /* real [pairs][SPLINE_ORDERS][SPLINE_SUPPORT] */
     ARRAY_OWNED,           /* real [atoms]: 1, or 0 for an atom of the halo. */
     ARRAY_ENERGIES,        /* real [atoms], written. */

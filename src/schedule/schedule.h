@@ -83,6 +83,7 @@ typedef struct {
 
 typedef struct {
     uint32_t stride;
+    bool by_couple;
     uint32_t *exact_buffers; /* By phase. 0 where the table is not read. */
 } Table;
 

@@ -9,23 +9,28 @@ const Function *schedule_function(const Schedule *schedule, const Node *spline) 
     return NULL;
 }
 
-/* Places the kernel's new functions of one width at the end of the last table. */
-static void place_functions(Schedule *schedule, const Kernel *kernel, uint32_t width, bool *opened) {
+/* Places the kernel's new functions of one width and kind at the end of their phase's table. `open` is one
+ * more than that table's number, or 0. */
+static void place_functions(Schedule *schedule, const Kernel *kernel, uint32_t width, bool by_couple,
+                            uint32_t *open) {
     size_t first = schedule->functions.count;
     for (size_t i = 0; i < kernel->body.count; i++) {
         const Node *node = ir_node(schedule->graph, kernel->body.items[i]);
-        if (node->op == OP_SPLINE && node->width == width && !schedule_function(schedule, node))
+        if (node->op == OP_SPLINE && node->width == width && !schedule_function(schedule, node) &&
+            ir_node(schedule->graph, (Value){node->detail})->by_couple == by_couple)
             PUSH(schedule->arena, schedule->functions, (Function){.definition = {node->detail}});
     }
     uint32_t count = (uint32_t)(schedule->functions.count - first);
     if (!count) return;
-    if (!*opened)
-        PUSH(schedule->arena, schedule->tables, (Table){0, NEW(schedule->arena, uint32_t, schedule->phases)});
-    *opened = true;
-    Table *table = &schedule->tables.items[schedule->tables.count - 1];
+    if (!*open) {
+        PUSH(schedule->arena, schedule->tables,
+             (Table){0, by_couple, NEW(schedule->arena, uint32_t, schedule->phases)});
+        *open = (uint32_t)schedule->tables.count;
+    }
+    Table *table = &schedule->tables.items[*open - 1];
     for (uint32_t i = 0; i < count; i++) {
         Function *function = &schedule->functions.items[first + i];
-        function->table = (uint32_t)schedule->tables.count - 1;
+        function->table = *open - 1;
         function->column = table->stride + i * (width > 1 ? schedule->target.lanes : 1);
         function->spread = count;
     }
@@ -34,12 +39,14 @@ static void place_functions(Schedule *schedule, const Kernel *kernel, uint32_t w
 }
 
 void schedule_tables(Schedule *schedule) {
-    bool opened = false;
+    uint32_t open[2] = {0};
     for (size_t number = 0; number < schedule->kernels.count; number++) {
         const Kernel *kernel = &schedule->kernels.items[number];
-        if (number && kernel->phase != kernel[-1].phase) opened = false;
-        place_functions(schedule, kernel, kernel->width, &opened);
-        place_functions(schedule, kernel, 1, &opened);
+        if (number && kernel->phase != kernel[-1].phase) open[0] = open[1] = 0;
+        for (int by_couple = 0; by_couple < 2; by_couple++) {
+            place_functions(schedule, kernel, kernel->width, by_couple, &open[by_couple]);
+            place_functions(schedule, kernel, 1, by_couple, &open[by_couple]);
+        }
     }
     /* An odd number of vectors spreads the rows over all sets of the cache. */
     for (size_t i = 0; i < schedule->tables.count; i++)

@@ -16,7 +16,7 @@ void expect_close(const char *subject, const double *found, const double *expect
     for (size_t i = 0; i < count; i++)
         if (isfinite(expected[i])) size = fmax(size, fabs(expected[i]));
     for (size_t i = 0; i < count; i++)
-        if (!(fabs(found[i] - expected[i]) <= tolerance * size))
+        if (found[i] != expected[i] && !(fabs(found[i] - expected[i]) <= tolerance * size))
             fail_msg("%s: number %zu of %zu is %.17g, not %.17g, among sizes up to %g", subject, i, count,
                      found[i], expected[i], size);
 }

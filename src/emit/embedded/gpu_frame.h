@@ -25,10 +25,11 @@ typedef double real;
  * descriptions[first_description] on. */
 #define PARAMETERS                                                                                           \
     FRAME_PARAMETERS, GLOBAL real *heap, GLOBAL const real *RESTRICT constants,                              \
-        GLOBAL const int *RESTRICT species, GLOBAL const int *RESTRICT centers,                              \
-        GLOBAL const int *RESTRICT offsets, GLOBAL const int *RESTRICT neighbors,                            \
-        GLOBAL const int *RESTRICT systems, GLOBAL const int *RESTRICT indices,                              \
-        GLOBAL const int *RESTRICT descriptions, long first_description, long detail
+        GLOBAL const real *RESTRICT couple_tables, GLOBAL const int *RESTRICT species,                       \
+        GLOBAL const int *RESTRICT centers, GLOBAL const int *RESTRICT offsets,                              \
+        GLOBAL const int *RESTRICT neighbors, GLOBAL const int *RESTRICT systems,                            \
+        GLOBAL const int *RESTRICT indices, GLOBAL const int *RESTRICT descriptions, long first_description, \
+        long detail
 /* What the search does not own lies in `indices`, a second heap. */
 #define INDEX_ARRAY(number)                                                                                  \
     ((number) == ARRAY_SPECIES          ? species                                                            \

@@ -2,6 +2,8 @@
 
 #define INT_LIMIT 0x7fffffff
 
+#define START(array) placements[4 * (array)]
+
 /* As PlanInterval. */
 typedef struct {
     double start, inverse_length;
@@ -36,27 +38,40 @@ FUNCTION int find_interval(GLOBAL const Interval *intervals, int count, double l
 }
 
 /* `interval_count` is -1 for a plan with no splines. Exact pairs are numbered in any order, which no result
- * depends on. */
-KERNEL prepare_pairs(GLOBAL real *heap, GLOBAL int *indices, GLOBAL int *report, GLOBAL const int *offsets,
-                     GLOBAL const int *centers, GLOBAL const double *vectors,
-                     GLOBAL const Interval *intervals, long interval_count, long atoms, long tile_atoms,
-                     long vectors_at, long weights_at, long samples_at, long rows_at) {
-    GLOBAL int *spline_rows = indices + rows_at;
+ * depends on. `couples` are the words of Couples, for so many elements, or for 0. `placements` is as below.
+ */
+KERNEL prepare_pairs(GLOBAL real *heap, GLOBAL int *indices, GLOBAL int *report,
+                     GLOBAL const long *placements, GLOBAL const int *offsets, GLOBAL const int *centers,
+                     GLOBAL const int *neighbors, GLOBAL const double *vectors, GLOBAL const int *species,
+                     GLOBAL const Interval *intervals, GLOBAL const int *couples, long interval_count,
+                     long elements, long atoms, long tile_atoms) {
     const long pair = ITEM;
     if (pair >= offsets[atoms]) return;
     double square = 0;
     for (int axis = 0; axis < 3; axis++) {
-        heap[vectors_at + 3 * pair + axis] = (real)vectors[3 * pair + axis];
+        heap[START(ARRAY_VECTORS) + 3 * pair + axis] = (real)vectors[3 * pair + axis];
         square += vectors[3 * pair + axis] * vectors[3 * pair + axis];
     }
     if (interval_count < 0) return;
     const double length = sqrt(square);
-    const int found = find_interval(intervals, (int)interval_count, length);
-    GLOBAL real *weights = heap + weights_at + pair * (SPLINE_ORDERS * SPLINE_SUPPORT);
+    const int center = species[centers[pair]], neighbor = species[neighbors[pair]];
+    int found = find_interval(intervals, (int)interval_count, length);
+    if (elements && found >= 0) {
+        const int slot = indices[START(ARRAY_COUPLE_SLOTS) + pair] = couples[center * elements + neighbor];
+        if (slot == COUPLE_UNMET)
+            ATOMIC_MIN(report + REPORT_UNMET_COUPLE, (int)(center * elements + neighbor));
+        else if (slot < 0 || !couples[elements * elements + slot * interval_count + found])
+            found = -1;
+    }
+    GLOBAL int *spline_rows = indices + START(ARRAY_SPLINE_ROWS);
+    GLOBAL real *weights = heap + START(ARRAY_SPLINE_WEIGHTS) + pair * (SPLINE_ORDERS * SPLINE_SUPPORT);
     if (found < 0) {
         const long tile = centers[pair] / tile_atoms;
         const int number = ATOMIC_ADD(report + REPORT_WORDS + tile, 1);
-        heap[samples_at + offsets[tile * tile_atoms] + number] = (real)length;
+        const long sample = (long)offsets[tile * tile_atoms] + number;
+        heap[START(ARRAY_SAMPLES) + sample] = (real)length;
+        indices[START(ARRAY_SAMPLE_CENTERS) + sample] = center;
+        indices[START(ARRAY_SAMPLE_NEIGHBORS) + sample] = neighbor;
         spline_rows[pair] = ~number;
         for (int i = 0; interval_count && i < SPLINE_ORDERS * SPLINE_SUPPORT; i++)
             weights[i] = (real)(i / SPLINE_SUPPORT == i % SPLINE_SUPPORT);
@@ -96,7 +111,8 @@ KERNEL write_frames(GLOBAL long *frames, GLOBAL int *report, GLOBAL const int *o
                last = first + tile_atoms < atoms ? first + tile_atoms : atoms;
     const int pairs = offsets[last] - offsets[first], exact = report[REPORT_WORDS + tile];
     const int triplets = triplet_room ? triplet_offsets[last] - triplet_offsets[first] : 0;
-    const int fits = pairs <= pair_room && triplets <= triplet_room && exact <= exact_room;
+    const int fits = pairs <= pair_room && triplets <= triplet_room && exact <= exact_room &&
+                     report[REPORT_UNMET_COUPLE] == INT_LIMIT;
     if (THREAD == 0) {
         ATOMIC_MAX(report + REPORT_TILE_PAIRS, pairs);
         ATOMIC_MAX(report + REPORT_TILE_TRIPLETS, triplets);
