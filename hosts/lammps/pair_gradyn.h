@@ -1,0 +1,78 @@
+// pair_style gradyn. pair_gradyn_setup.cpp takes the commands, and pair_gradyn_step.cpp computes.
+#ifndef HOSTS_LAMMPS_PAIR_GRADYN_H
+#define HOSTS_LAMMPS_PAIR_GRADYN_H
+
+#include "exchange.h"
+#include "gradyn.h"
+#include "pair.h"
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace LAMMPS_NS {
+
+class PairGradyn : public Pair {
+  public:
+    explicit PairGradyn(LAMMPS *lmp);
+    ~PairGradyn() override;
+
+    void settings(int count, char **words) override;
+    void coeff(int count, char **words) override;
+    void init_style() override;
+    double init_one(int, int) override { return info.cutoff; }
+    double memory_usage() override;
+
+    void compute(int eflag, int vflag) override;
+    int pack_forward_comm(int count, int *atoms, double *message, int, int *) override;
+    void unpack_forward_comm(int count, int first, double *message) override;
+    int pack_reverse_comm(int count, int first, double *message) override;
+    void unpack_reverse_comm(int count, int *atoms, double *message) override;
+
+  private:
+    struct Settings {
+        std::string device = "cpu";
+        gradyn_precision precision = GRADYN_FLOAT32;
+        int threads = 0; // 0: LAMMPS's own number of OpenMP threads.
+        bool exact = false;
+    };
+    using Vector = std::array<double, 3>;
+    using Tensor = std::array<Vector, 3>;
+
+    void allocate();
+    void choose_energy_unit();
+    void load();
+    std::string load_here(int local_rank);
+    void stop_if_any_failed(std::string message);
+    void check_model();
+    void describe_model();
+
+    void list_atoms();
+    void list_pairs();
+    gradyn_result evaluate();
+    void tally(const gradyn_result &result);
+    void tally_centroid_virials();
+    void begin_exchange(void *values, size_t width, bool maximum);
+
+    Settings chosen;
+    std::string path;
+    std::vector<int32_t> type_numbers; // By LAMMPS's type. 0 for NULL.
+    double energy_unit = 1;            // An eV in LAMMPS's units.
+    std::unique_ptr<gradyn_model, void (*)(gradyn_model *)> model{nullptr, gradyn_model_free};
+    std::unique_ptr<gradyn_evaluator, void (*)(gradyn_evaluator *)> evaluator{nullptr, gradyn_evaluator_free};
+    gradyn_model_info info{};
+
+    // gradyn's rows are the atoms that this style acts on: `owned` of this rank's, then ghosts.
+    size_t owned = 0;
+    std::vector<int> row_of_atom, atom_of_row;
+    std::vector<int32_t> numbers, centers, neighbors;
+    std::vector<double> energies;
+    std::vector<Vector> vectors, forces, pair_gradients;
+    std::vector<Tensor> virials;
+    Exchange exchange{};
+};
+
+} // namespace LAMMPS_NS
+
+#endif

@@ -1,0 +1,232 @@
+// pair_style gradyn: its commands, and loading the model on every rank.
+#include "pair_gradyn.h"
+#include "rank_device.h"
+
+#include "atom.h"
+#include "comm.h"
+#include "error.h"
+#include "force.h"
+#include "memory.h"
+#include "neighbor.h"
+#include "universe.h"
+#include "update.h"
+
+#include <algorithm>
+#include <map>
+
+namespace LAMMPS_NS {
+
+// The rank among those that share this one's memory.
+static int rank_on_machine([[maybe_unused]] MPI_Comm world) {
+    int rank = 0;
+#ifndef MPI_STUBS
+    MPI_Comm machine;
+    MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_rank(machine, &rank);
+    MPI_Comm_free(&machine);
+#endif
+    return rank;
+}
+
+PairGradyn::PairGradyn(LAMMPS *lmp) : Pair(lmp) {
+    single_enable = 0;
+    restartinfo = 0;
+    one_coeff = 1;
+    manybody_flag = 1;
+    no_virial_fdotr_compute = 1;
+    centroidstressflag = CENTROID_AVAIL;
+}
+
+PairGradyn::~PairGradyn() {
+    if (!allocated) return;
+    memory->destroy(setflag);
+    memory->destroy(cutsq);
+}
+
+void PairGradyn::allocate() {
+    int size = atom->ntypes + 1;
+    memory->create(setflag, size, size, "pair:setflag");
+    memory->create(cutsq, size, size, "pair:cutsq");
+    std::fill_n(setflag[0], size * size, 0);
+    map = new int[size];
+    allocated = 1;
+}
+
+void PairGradyn::settings(int count, char **words) {
+    Settings given;
+    for (int i = 0; i < count; i += 2) {
+        std::string keyword = words[i];
+        if (keyword != "device" && keyword != "precision" && keyword != "threads" && keyword != "exact")
+            error->all(FLERR,
+                       "Unknown pair_style gradyn keyword '{}': use device, precision, threads or exact",
+                       keyword);
+        if (i + 1 == count) error->all(FLERR, "The pair_style gradyn keyword {} needs a value", keyword);
+        std::string value = words[i + 1];
+        if (keyword == "device") {
+            given.device = value;
+        } else if (keyword == "precision") {
+            if (value != "float32" && value != "float64")
+                error->all(FLERR, "Unknown pair_style gradyn precision '{}': use float32 or float64", value);
+            given.precision = value == "float64" ? GRADYN_FLOAT64 : GRADYN_FLOAT32;
+        } else if (keyword == "threads") {
+            given.threads = utils::inumeric(FLERR, words[i + 1], false, lmp);
+            if (given.threads < 1)
+                error->all(FLERR, "pair_style gradyn needs at least 1 thread, not {}", value);
+        } else {
+            given.exact = utils::logical(FLERR, words[i + 1], false, lmp);
+        }
+    }
+    chosen = given;
+    // LAMMPS keeps a style's coefficients when pair_style names it again.
+    if (model) load();
+}
+
+void PairGradyn::coeff(int count, char **words) {
+    if (!allocated) allocate();
+    if (count != 3 + atom->ntypes)
+        error->all(FLERR,
+                   "pair_coeff for gradyn needs a model and then an element or NULL for each atom type, "
+                   "of which there are {}",
+                   atom->ntypes);
+    choose_energy_unit();
+    evaluator.reset();
+    model.reset();
+    type_numbers.assign(atom->ntypes + 1, 0);
+    for (int type = 1; type <= atom->ntypes; type++) {
+        std::string symbol = words[2 + type];
+        type_numbers[type] = gradyn_element_number(symbol.c_str());
+        if (!type_numbers[type] && symbol != "NULL")
+            error->all(FLERR, "pair_coeff for gradyn: '{}', for atom type {}, is not an element", symbol,
+                       type);
+    }
+    map_element2type(atom->ntypes, words + 3);
+    path = utils::get_potential_file_path(words[2]);
+    if (path.empty()) path = words[2];
+    load();
+}
+
+void PairGradyn::choose_energy_unit() {
+    std::string units = update->unit_style;
+    if (units != "metal" && units != "real")
+        error->all(FLERR, "pair_style gradyn needs units metal or real, not {}", units);
+    energy_unit = units == "real" ? utils::get_conversion_factor(utils::ENERGY, utils::METAL2REAL) : 1;
+}
+
+// The first rank goes first, then the first of each machine, then the rest. So a model is compiled once for
+// each cache, whether or not the machines share one.
+void PairGradyn::load() {
+    evaluator.reset();
+    model.reset();
+    int local_rank = rank_on_machine(world);
+    int own_turn = comm->me == 0 ? 0 : local_rank == 0 ? 1 : 2;
+    // Partitions that share a machine do not see each other in `world`.
+    if (universe->nworlds > 1) local_rank = universe->me;
+    for (int turn = 0; turn < 3; turn++) stop_if_any_failed(turn == own_turn ? load_here(local_rank) : "");
+    check_model();
+    describe_model();
+}
+
+// Returns why it failed, or nothing.
+std::string PairGradyn::load_here(int local_rank) {
+    char device[RANK_DEVICE_SIZE];
+    gradyn_options options{};
+    options.struct_size = sizeof options;
+    options.device = rank_device(chosen.device.c_str(), local_rank, device);
+    options.precision = chosen.precision;
+    options.exact = chosen.exact;
+    options.notify_context = lmp;
+    if (comm->me == 0) {
+        options.notify = [](void *context, gradyn_notice notice, const char *text) {
+            if (notice == GRADYN_WARNING)
+                static_cast<LAMMPS *>(context)->error->warning(FLERR, "gradyn: {}", text);
+        };
+    }
+    gradyn_error failure;
+    gradyn_model *loaded = nullptr;
+    if (gradyn_model_load(path.c_str(), &options, &loaded, &failure)) return failure.message;
+    model.reset(loaded);
+    info = {};
+    info.struct_size = sizeof info;
+    if (gradyn_model_describe(loaded, &info, &failure)) return failure.message;
+
+    gradyn_evaluator_options work{};
+    work.struct_size = sizeof work;
+    work.threads = chosen.threads ? chosen.threads : comm->nthreads;
+    gradyn_evaluator *created = nullptr;
+    if (gradyn_evaluator_create(loaded, &work, &created, &failure)) return failure.message;
+    evaluator.reset(created);
+    return "";
+}
+
+// Every rank calls this. All of them stop, with the first message that is not empty.
+void PairGradyn::stop_if_any_failed(std::string message) {
+    int own = message.empty() ? comm->nprocs : comm->me, first;
+    MPI_Allreduce(&own, &first, 1, MPI_INT, MPI_MIN, world);
+    if (first == comm->nprocs) return;
+    message.resize(sizeof(gradyn_error));
+    MPI_Bcast(message.data(), static_cast<int>(message.size()), MPI_CHAR, first, world);
+    // A caller of LAMMPS as a library may go on, and must find no rank with a model.
+    evaluator.reset();
+    model.reset();
+    error->all(FLERR, "gradyn{}: {}", first ? " on rank " + std::to_string(first) : "", message.c_str());
+}
+
+void PairGradyn::check_model() {
+    std::string fault;
+    const int32_t *end = info.elements + info.element_count;
+    for (int type = atom->ntypes; type >= 1; type--) {
+        int32_t number = type_numbers[type];
+        if (number && !std::binary_search(info.elements, end, number))
+            fault = path + " lacks the element " + gradyn_element_symbol(number) + " of atom type " +
+                    std::to_string(type);
+    }
+    if (info.uses_reverse)
+        fault = path + " reads reverse pairs, which ghost atoms lack. gradyn's KIM driver runs such a model";
+    if (info.is_global) fault = path + " reduces over all atoms, so it cannot be divided among ranks";
+    stop_if_any_failed(fault);
+}
+
+void PairGradyn::describe_model() {
+    using Name = std::array<char, RANK_DEVICE_SIZE>;
+    Name own{};
+    snprintf(own.data(), own.size(), "%s", info.device);
+    std::vector<Name> names(comm->me == 0 ? comm->nprocs : 0);
+    MPI_Gather(own.data(), RANK_DEVICE_SIZE, MPI_CHAR, names.data(), RANK_DEVICE_SIZE, MPI_CHAR, 0, world);
+    int compiled = !info.from_cache, compiles;
+    MPI_Allreduce(&compiled, &compiles, 1, MPI_INT, MPI_SUM, world);
+    if (comm->me != 0) return;
+
+    std::map<std::string, int> ranks;
+    for (const Name &name : names) ranks[name.data()]++;
+    std::string devices;
+    for (const auto &[name, count] : ranks) devices += " " + name + " (" + std::to_string(count) + ")";
+    bool is_double = info.precision == GRADYN_FLOAT64;
+    utils::logmesg(lmp, "gradyn {}: {}, cutoff {:g}, {}, ", gradyn_version(), path, info.cutoff,
+                   is_double ? "float64" : "float32");
+    utils::logmesg(lmp, "compiled by {} of {} ranks\n  devices (ranks):{}\n", compiles, comm->nprocs,
+                   devices);
+    utils::logmesg(lmp, "  exchanges per step: {}, of {} bytes per ghost atom in all\n", info.exchange_calls,
+                   info.exchange_total * (is_double ? sizeof(double) : sizeof(float)));
+}
+
+void PairGradyn::init_style() {
+    if (!evaluator) error->all(FLERR, "pair_style gradyn has no model: give one with pair_coeff");
+    if (!force->newton_pair) error->all(FLERR, "pair_style gradyn needs newton on for pairs");
+    neighbor->add_request(this, NeighConst::REQ_FULL);
+
+    begin_exchange(nullptr, info.exchange_width, false);
+    comm_forward = comm_reverse = static_cast<int>(exchange.stride());
+    // LAMMPS sizes its buffers by the outermost style, and a hybrid one asked before there was a model.
+    force->pair->comm_forward = std::max(force->pair->comm_forward, comm_forward);
+    force->pair->comm_reverse = std::max(force->pair->comm_reverse, comm_reverse);
+}
+
+double PairGradyn::memory_usage() {
+    gradyn_evaluator_info work{};
+    work.struct_size = sizeof work;
+    if (evaluator) gradyn_evaluator_describe(evaluator.get(), &work, nullptr);
+    size_t pair_bytes = vectors.capacity() * (sizeof(Vector) + 2 * sizeof(int32_t));
+    return Pair::memory_usage() + static_cast<double>(work.peak_bytes + pair_bytes);
+}
+
+} // namespace LAMMPS_NS

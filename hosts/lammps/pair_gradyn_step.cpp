@@ -1,0 +1,158 @@
+// pair_style gradyn: one evaluation, with the exchanges of ghost atoms' values that the model asks for.
+#include "pair_gradyn.h"
+
+#include "atom.h"
+#include "comm.h"
+#include "error.h"
+#include "neigh_list.h"
+
+namespace LAMMPS_NS {
+
+// LAMMPS's order of a tensor's components. A symmetric one has the first six.
+static const int components[9][2] = {{0, 0}, {1, 1}, {2, 2}, {0, 1}, {0, 2}, {1, 2}, {1, 0}, {2, 0}, {2, 1}};
+
+// Gives an array its size, and returns its numbers as gradyn takes them.
+template <class Item> static double *room(std::vector<Item> &array, size_t size) {
+    array.resize(size);
+    return reinterpret_cast<double *>(array.data());
+}
+
+// A rank with no atoms does all of this too, because it relays its neighbours' ghosts.
+void PairGradyn::compute(int eflag, int vflag) {
+    ev_init(eflag, vflag);
+    list_atoms();
+    list_pairs();
+    tally(evaluate());
+    if (cvflag_atom) tally_centroid_virials();
+}
+
+// Under pair_style hybrid the neighbour list leaves out the atoms of other styles.
+void PairGradyn::list_atoms() {
+    int all = atom->nlocal + atom->nghost;
+    row_of_atom.assign(all, -1);
+    atom_of_row.clear();
+    numbers.clear();
+    auto add = [this](int index) {
+        int32_t number = type_numbers[atom->type[index]];
+        if (!number) return;
+        row_of_atom[index] = static_cast<int>(numbers.size());
+        atom_of_row.push_back(index);
+        numbers.push_back(number);
+    };
+    for (int k = 0; k < list->inum; k++) add(list->ilist[k]);
+    owned = numbers.size();
+    for (int index = atom->nlocal; index < all; index++) add(index);
+}
+
+// This drops the pairs of the skin. gradyn decides about those that lie at the cutoff, within rounding.
+void PairGradyn::list_pairs() {
+    const double reach = info.cutoff * info.cutoff * (1 + 1e-12);
+    double *const *x = atom->x;
+    centers.clear();
+    neighbors.clear();
+    vectors.clear();
+    for (size_t row = 0; row < owned; row++) {
+        int i = atom_of_row[row];
+        for (int k = 0; k < list->numneigh[i]; k++) {
+            int j = list->firstneigh[i][k] & NEIGHMASK;
+            Vector d = {x[j][0] - x[i][0], x[j][1] - x[i][1], x[j][2] - x[i][2]};
+            double squared = d[0] * d[0] + d[1] * d[1] + d[2] * d[2];
+            if (squared > reach || row_of_atom[j] < 0) continue;
+            if (squared < GRADYN_MIN_DISTANCE * GRADYN_MIN_DISTANCE)
+                error->one(FLERR, "gradyn: the atoms with IDs {} and {} are on one spot", atom->tag[i],
+                           atom->tag[j]);
+            centers.push_back(static_cast<int32_t>(row));
+            neighbors.push_back(row_of_atom[j]);
+            vectors.push_back(d);
+        }
+    }
+}
+
+gradyn_result PairGradyn::evaluate() {
+    gradyn_pair_list pairs{};
+    pairs.struct_size = sizeof pairs;
+    pairs.atoms = numbers.size();
+    pairs.numbers = numbers.data();
+    pairs.pairs = centers.size();
+    pairs.centers = centers.data();
+    pairs.neighbors = neighbors.data();
+    pairs.vectors = reinterpret_cast<const double *>(vectors.data());
+
+    gradyn_ghosts ghosts{};
+    ghosts.struct_size = sizeof ghosts;
+    ghosts.owned = owned;
+    ghosts.context = this;
+    ghosts.share = [](void *context, void *values, size_t width) {
+        auto *self = static_cast<PairGradyn *>(context);
+        self->begin_exchange(values, width, false);
+        self->comm->forward_comm(self);
+        return 0;
+    };
+    ghosts.collect = [](void *context, void *values, size_t width, int maximum) {
+        auto *self = static_cast<PairGradyn *>(context);
+        self->begin_exchange(values, width, maximum);
+        self->comm->reverse_comm(self);
+        return 0;
+    };
+
+    gradyn_result result{};
+    result.struct_size = sizeof result;
+    result.forces = room(forces, pairs.atoms);
+    if (eflag_atom) result.energies = room(energies, pairs.atoms);
+    if (vflag_atom) result.virials = room(virials, pairs.atoms);
+    if (cvflag_atom) result.pair_gradients = room(pair_gradients, pairs.pairs);
+
+    // The other ranks may be waiting in an exchange. Only error->one ends them.
+    gradyn_error failure;
+    if (gradyn_evaluate_with_ghosts(evaluator.get(), &pairs, &ghosts, &result, &failure))
+        error->one(FLERR, "gradyn, which counts this rank's atoms from 0: {}", failure.message);
+    return result;
+}
+
+// LAMMPS adds what lands on ghosts into their owners.
+void PairGradyn::tally(const gradyn_result &result) {
+    if (eflag_global) eng_vdwl += energy_unit * result.energy;
+    for (int k = 0; vflag_global && k < 6; k++)
+        virial[k] += energy_unit * result.virial[components[k][0]][components[k][1]];
+    for (size_t row = 0; row < atom_of_row.size(); row++) {
+        int i = atom_of_row[row];
+        for (int k = 0; k < 3; k++) atom->f[i][k] += energy_unit * forces[row][k];
+        if (eflag_atom) eatom[i] += energy_unit * energies[row];
+        for (int k = 0; vflag_atom && k < 6; k++)
+            vatom[i][k] += energy_unit * virials[row][components[k][0]][components[k][1]];
+    }
+}
+
+// A moving neighbour changes the centre's energy at the rate gradient · velocity, and that energy travels
+// from the neighbour to the centre. So the heat flux needs all of -vector ⊗ gradient on the neighbour.
+void PairGradyn::tally_centroid_virials() {
+    for (size_t pair = 0; pair < vectors.size(); pair++) {
+        double *sums = cvatom[atom_of_row[neighbors[pair]]];
+        for (int k = 0; k < 9; k++)
+            sums[k] -= energy_unit * vectors[pair][components[k][0]] * pair_gradients[pair][components[k][1]];
+    }
+}
+
+void PairGradyn::begin_exchange(void *values, size_t width, bool maximum) {
+    exchange = {values, width, info.precision == GRADYN_FLOAT64, maximum, row_of_atom.data()};
+}
+
+int PairGradyn::pack_forward_comm(int count, int *atoms, double *message, int, int *) {
+    return exchange.pack(
+        count, [atoms](int k) { return atoms[k]; }, message);
+}
+
+void PairGradyn::unpack_forward_comm(int count, int first, double *message) {
+    exchange.assign(count, first, message);
+}
+
+int PairGradyn::pack_reverse_comm(int count, int first, double *message) {
+    return exchange.pack(
+        count, [first](int k) { return first + k; }, message);
+}
+
+void PairGradyn::unpack_reverse_comm(int count, int *atoms, double *message) {
+    exchange.collect(count, atoms, message);
+}
+
+} // namespace LAMMPS_NS
