@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _arrays, _header, _library, _loading
+from . import _arrays, _header, _loading
 from ._errors import ArgumentError
 from ._handles import Closable, Handle
 from ._library import to_c
@@ -99,12 +99,10 @@ class Function(Closable):
         threads: int = 0,
         cache: PathName | None = None,
     ) -> None:
-        file = Source.read(source)
         bound = _all_checked("constants", {} if constants is None else constants, {})
         self.__setstate__(
             {
-                "name": file.name,
-                "content": file.content,
+                "source": tuple(Source.read(source)),
                 "constants": {name: array.copy() for name, array in bound.items()},
                 "threads": _arrays.count("threads", threads),
                 "options": {"device": device, "precision": precision, "cache": cache},
@@ -125,10 +123,9 @@ class Function(Closable):
 
     def _load(self) -> Handle:
         state, handle = self._state, Handle("function", needs=self._options)
-        source = Source(state["name"], state["content"])
         own = _header.FunctionOptions(threads=state["threads"], constants=_tensors(state["constants"]))
         with self._notices.relayed():
-            _library.call("function_load_bytes", *source.arguments(), self._options, own, handle.pointer)
+            Source(*state["source"]).load("function", self._options, own, handle.pointer)
         return handle
 
     def _call(self, name: str, *arguments: object) -> None:

@@ -208,6 +208,7 @@ _bytes = (c_char_p, c_char_p, c_size_t)  # A name, the content and its size.
 # The functions that return a status, without `gradyn_` and without their last parameter, the error.
 PARAMETERS: dict[str, tuple[Any, ...]] = {
     "list_devices": (EachDevice, c_void_p),
+    "model_load": (c_char_p, POINTER(Options), POINTER(_handle)),
     "model_load_bytes": (*_bytes, POINTER(Options), POINTER(_handle)),
     "model_describe": (_handle, POINTER(ModelInfo)),
     "model_describe_table": (_handle, c_size_t, POINTER(TableInfo)),
@@ -219,6 +220,7 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "evaluate_batch": (_handle, POINTER(Batch), POINTER(BatchResult)),
     "hessian": (_handle, POINTER(Atoms), c_void_p),
     "hessian_product": (_handle, POINTER(Atoms), c_size_t, c_void_p, c_void_p),
+    "function_load": (c_char_p, POINTER(Options), POINTER(FunctionOptions), POINTER(_handle)),
     "function_load_bytes": (*_bytes, POINTER(Options), POINTER(FunctionOptions), POINTER(_handle)),
     "function_describe": (_handle, POINTER(FunctionInfo)),
     "function_shape": (_handle, Tensors, POINTER(Tensor)),

@@ -3,42 +3,75 @@
 import contextlib
 import logging
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _header
-from ._errors import ArgumentError
-from ._library import from_c, to_c
+from ._errors import ArgumentError, FileError
+from ._library import call, from_c, to_c
 
 PathName = str | os.PathLike[str]
 Origin = PathName | bytes | bytearray | memoryview
 
 _log = logging.getLogger("gradyn")
+# How protobuf writes an entry with the key "location", up to the length of its value.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
 
-@dataclass(frozen=True)
-class Source:
-    """A file's content. It is kept, so that a later load gets the same model whatever became of the file."""
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+class Source(NamedTuple):
+    """A file's content. It is kept, so that a later load gets the same model whatever became of the file.
+
+    The library reads external data only by path. For such a model, `stamps` has the size and time of its file
+    and then of each file of data, and a later load is refused if one has changed.
+    """
 
     name: str
-    content: bytes = field(repr=False)
+    content: bytes
+    stamps: dict[str, tuple[int, int] | None]
 
     @staticmethod
     def read(origin: Origin) -> "Source":
         if isinstance(origin, bytes | bytearray | memoryview):
-            return Source("<bytes>", bytes(origin))
+            return Source("<bytes>", bytes(origin), {})
         if not isinstance(origin, str | os.PathLike):
             raise TypeError(f"the model must be a path or bytes, not {type(origin).__name__}")
-        return Source(os.fspath(origin), Path(origin).read_bytes())
+        content, path = Path(origin).read_bytes(), Path(origin).absolute()
+        data = {os.fsdecode(location) for location in _locations(content)}
+        files = [str(path), *(str(path.parent / name) for name in sorted(data))] if data else []
+        return Source(os.fspath(origin), content, {file: _stamp(file) for file in files})
 
-    def arguments(self) -> tuple[bytes, bytes, int]:
-        return to_c("the path", self.name), self.content, len(self.content)
+    def load(self, kind: str, *arguments: object) -> None:
+        """Calls gradyn_KIND_load_bytes or gradyn_KIND_load."""
+        if not self.stamps:
+            call(
+                f"{kind}_load_bytes", to_c("the path", self.name), self.content, len(self.content), *arguments
+            )
+            return
+        for file, stamp in self.stamps.items():
+            if _stamp(file) != stamp:
+                raise FileError(f"{file} has changed or gone since the model was first loaded")
+        call(f"{kind}_load", os.fsencode(next(iter(self.stamps))), *arguments)
+
+
+def _locations(content: bytes) -> Iterator[bytes]:
+    """The files that tensors name. Metadata under the same key only costs a stamp."""
+    for found in _LOCATION.finditer(content):
+        length = sum((byte & 127) << 7 * place for place, byte in enumerate(found[1]))
+        yield content[found.end() : found.end() + length]
 
 
 class Notices:

@@ -52,7 +52,7 @@ class Model(Closable):
 
     `source` is the path or the content of an ONNX or a compiled model; None is the embedded silicon model.
     `exact` rules out spline tables. `hessians` compiles second derivatives now and not on first use.
-    `halo` compiles for a halo of ghosts. A pickle holds the whole source.
+    `halo` compiles for a halo of ghosts. A pickle holds the whole source, apart from external data.
     """
 
     name: str
@@ -89,9 +89,9 @@ class Model(Closable):
         self._source, self._options = source, options
         self._second: Model | None = None
         handle, notices = Handle("model"), _loading.Notices()
-        given = (*source.arguments(), _loading.options(notices, **options))
+        given = _loading.options(notices, **options)
         with notices.relayed():
-            _loading.interruptibly(lambda: _library.call("model_load_bytes", *given, handle.pointer))
+            _loading.interruptibly(lambda: source.load("model", given, handle.pointer))
         info = _header.ModelInfo()
         handle.call("model_describe", info)
         self.cutoff, self.triplet_cutoff = info.cutoff, info.triplet_cutoff or None
@@ -129,10 +129,10 @@ class Model(Closable):
         self._second = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"name": self._source.name, "content": self._source.content, "options": self._options}
+        return {"source": tuple(self._source), "options": self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._load(Source(state["name"], state["content"]), state["options"])
+        self._load(Source(*state["source"]), state["options"])
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, device={self.device!r}, precision={self.precision!r})"

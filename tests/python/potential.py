@@ -48,6 +48,16 @@ def onnx_bytes(graph=GRAPH):
     return model.SerializeToString()
 
 
+def save_with_external_data(graph, path):
+    """Every constant goes into a file beside the model, whose path is returned."""
+    model = onnx.load_from_string(onnx_bytes(graph))
+    for tensor in model.graph.initializer:
+        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
+    data = path.with_name("w" * 130)
+    onnx.save(model, path, save_as_external_data=True, location=data.name, size_threshold=0)
+    return data
+
+
 def pair_list(atoms):
     """By brute force, for atoms near a cell that is over 2 Å thick."""
     shifts = np.array(list(itertools.product(*(range(-3, 4) if flag else [0] for flag in atoms.pbc))))

@@ -1,6 +1,7 @@
 """Second derivatives against differences of forces, from the evaluator and through ASE."""
 
 import numpy as np
+import potential
 import pytest
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.vibrations import VibrationsData
@@ -45,6 +46,17 @@ def test_the_late_load_needs_neither_the_file_nor_an_open_model(path, tmp_path, 
         other = gradyn.Evaluator(model)
     copy.write_bytes(b"")
     assert_array_equal(other.hessian(*arrays(alloy())), evaluator.hessian(*arrays(alloy())))
+
+
+def test_external_data_must_not_change_before_the_late_load(tmp_path, monkeypatch, evaluator):
+    data = potential.save_with_external_data(potential.GRAPH, tmp_path / "split.onnx")
+    monkeypatch.chdir(tmp_path)
+    first, second = (gradyn.Evaluator(gradyn.Model("split.onnx", precision="float64")) for _ in range(2))
+    monkeypatch.chdir(tmp_path.parent)
+    assert_array_equal(first.hessian(*arrays(alloy())), evaluator.hessian(*arrays(alloy())))
+    data.write_bytes(data.read_bytes()[::-1])
+    with pytest.raises(gradyn.FileError, match=f"{data.name} has changed"):
+        second.hessian(*arrays(alloy()))
 
 
 def test_through_ase(model, evaluator):
