@@ -13,6 +13,8 @@
 /* No space group has more in its conventional cell. Longer lists, of supercells, are taken on trust. */
 enum { LARGEST_GROUP = 192, MOST_OPERATORS = 192 * 64 };
 
+enum { URANIUM = 92 };
+
 /* Å. Images this close are one atom on a special position, such as 1/3, whose coordinates were rounded. */
 static const double same_spot = 0.1;
 
@@ -115,8 +117,8 @@ static bool is_in_formula(const Parser *parser, int32_t number) {
     return false;
 }
 
-/* A label is a symbol and then anything, so SI1 could be sulphur or silicon; the formula or the letter case
- * must tell. Gives 0 if neither does. */
+/* A label is a symbol and then anything, so CA1 could be carbon or calcium; the formula or the letter case
+ * must tell. Only the organic elements commonly have letters appended. Gives 0 if neither does. */
 static int32_t element_of_label(const Parser *parser, Span letters) {
     if (span_equals_any_case(letters, "Wat")) return 8; /* The oxygen of water, in mineral structures. */
     Span first_two = {letters.start, letters.size < 2 ? 0 : 2};
@@ -124,7 +126,11 @@ static int32_t element_of_label(const Parser *parser, Span letters) {
     if (!one || !two) return one ? one : two;
     if (is_in_formula(parser, one) != is_in_formula(parser, two))
         return is_in_formula(parser, one) ? one : two;
-    return span_equals(first_two, gradyn_element_symbol(two)) ? two : 0;
+    bool is_organic = one == 1 || (one >= 6 && one <= 8);
+    return span_equals(first_two, gradyn_element_symbol(two)) ||
+                   (!is_organic && letters.size == 2 && two <= URANIUM)
+               ? two
+               : 0;
 }
 
 typedef struct {

@@ -61,7 +61,12 @@ static bool follow_options(Input *input, const Options *options, Failure *failur
 /* The content decides. Where it fits no format the name does, so that the right reader explains the fault. */
 static bool choose_format(Input *input, const char *path, Failure *failure) {
     if (!input->format) input->format = format_by_content(&input->lines);
-    if (!input->format) input->format = format_by_name(path);
+    if (!input->format) {
+        input->format = format_by_name(path);
+        /* A fault in the bytes may be why nothing fitted. */
+        while (input->format->read && input->lines.fault)
+            if (lines_next(&input->lines, failure) != READ_OK) return false;
+    }
     return input->format->read ||
            FAIL(failure, "%s, line 1: this looks like %s; XYZ, POSCAR, LAMMPS data, CIF and PDB are read",
                 input->lines.name, input->format->description);

@@ -35,7 +35,8 @@ static bool is_atom(Span line) { return is_record(line, "ATOM") || is_record(lin
 bool pdb_matches(Lines *lines) {
     for (Span line; reader_glance(lines, &line);) {
         if (span_starts_with(line, "_")) return false; /* mmCIF has ATOM lines too. */
-        if (is_record(line, "CRYST1") || (is_atom(line) && span_has_any(columns(line, 31, 54), ".")))
+        if (is_record(line, "CRYST1") || (is_atom(line) && span_has_any(columns(line, 31, 54), ".") &&
+                                          reader_leading_numbers(columns(line, 31, 38))))
             return true;
     }
     return false;
@@ -130,6 +131,25 @@ static bool read_atom(Parser *parser, Span line) {
     return true;
 }
 
+/* Records of no use are skipped, but a damaged one may have been an atom. */
+static bool check_other(const Parser *parser, Span line) {
+    bool is_cut = !parser->reader->lines->terminated && line.size < 6 &&
+                  (strncasecmp(line.start, "HETATM", line.size) == 0 ||
+                   strncasecmp(line.start, "ATOM", line.size) == 0 ||
+                   strncasecmp(line.start, "MODEL", line.size) == 0 ||
+                   strncasecmp(line.start, "CRYST1", line.size) == 0);
+    if (is_cut) return REFUSE(parser->reader, "the file is truncated inside the name of a record");
+    bool has_position = line.size >= 54 && line.start[34] == '.' && line.start[42] == '.' &&
+                        line.start[50] == '.' && !is_record(line, "REMARK") && !is_record(line, "SIGATM");
+    return line.start[0] == '#' || (reader_letters(line).size && !has_position) ||
+           REFUSE(parser->reader, "'%.*s' is not the name of a record", SPAN_SHOWN(columns(line, 1, 6)));
+}
+
+static bool read_record(Parser *parser, Span line) {
+    if (is_record(line, "CRYST1")) return read_cell(parser, line);
+    return is_atom(line) ? read_atom(parser, line) : check_other(parser, line);
+}
+
 /* Returns READ_END if the file ends before a record ends the frame. */
 static ReadResult read_records(Parser *parser) {
     Reader *reader = parser->reader;
@@ -142,8 +162,7 @@ static ReadResult read_records(Parser *parser) {
         if (has_atoms && (is_model || is_record(line, "END") || is_record(line, "ENDMDL"))) return READ_OK;
         parser->in_model =
             is_model || (parser->in_model && !is_record(line, "ENDMDL") && !is_record(line, "END"));
-        if (is_record(line, "CRYST1") && !read_cell(parser, line)) return READ_FAILED;
-        if (is_atom(line) && !read_atom(parser, line)) return READ_FAILED;
+        if (!read_record(parser, line)) return READ_FAILED;
     }
 }
 

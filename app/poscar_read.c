@@ -159,6 +159,7 @@ static bool apply_elements_flag(Parser *parser) {
     Species *species = species_of(parser, &count);
     for (size_t i = 0; parser->reader->elements.size && i < count; i++) {
         int32_t given = reader_element_of_type(parser->reader, i + 1);
+        if (!given && species[i].number) continue;
         if (!given)
             return REFUSE(parser->reader, "--elements needs an element for each of the %zu counts", count);
         if (species[i].number && species[i].number != given)
@@ -297,14 +298,14 @@ static bool is_configuration(Lines *lines) {
            strcasestr(line.start, "configuration=");
 }
 
-static bool is_frame(Lines *lines) {
-    return lines_look_ahead(lines, is_configuration) || lines_look_ahead(lines, poscar_matches);
+static bool is_numbers(Lines *lines) {
+    Span line;
+    return reader_glance(lines, &line) && numbers_in(line) >= 3;
 }
 
 static bool is_surplus_row(Lines *lines) {
     size_t last = lines->number;
-    Span line;
-    return reader_glance(lines, &line) && lines->number == last + 1 && numbers_in(line) >= 3;
+    return is_numbers(lines) && lines->number == last + 1;
 }
 
 static bool is_row(Lines *lines) {
@@ -312,9 +313,26 @@ static bool is_row(Lines *lines) {
     return reader_glance(lines, &line) && numbers_in(line) == 3;
 }
 
+/* Most files have a blank line in its place. */
+static bool is_velocity_heading(Lines *lines) {
+    Span line;
+    return reader_glance(lines, &line) && begins_with_any(line, "ckd") && !strchr(line.start, '=') &&
+           is_row(lines);
+}
+
+static bool is_lattice_heading(Lines *lines) {
+    Span line;
+    return reader_glance(lines, &line) && strcasestr(line.start, "lattice velocities") == line.start;
+}
+
+static bool is_frame(Lines *lines) {
+    if (lines_look_ahead(lines, is_numbers) || lines_look_ahead(lines, is_velocity_heading)) return false;
+    return lines_look_ahead(lines, is_configuration) || lines_look_ahead(lines, poscar_matches);
+}
+
 static bool skip_lattice_velocities(Parser *parser) {
     Span line;
-    for (int row = 0; row < 7; row++)
+    for (int row = 0; row < 8; row++)
         if (!need_line(parser, "the end of the lattice velocities", &line)) return false;
     return true;
 }
@@ -342,18 +360,15 @@ static bool read_sequel(Parser *parser) {
     if (lines_look_ahead(reader->lines, is_surplus_row))
         return reader_next_content(reader, &line) == READ_OK &&
                REFUSE(reader, "more atom lines than the %zu that the counts add up to", parser->atoms);
+    if (lines_look_ahead(reader->lines, is_lattice_heading) && !skip_lattice_velocities(parser)) return false;
     for (bool had_velocities = false, are_direct = false;;) {
         bool is_vector = lines_look_ahead(reader->lines, is_row);
         if (is_vector && !had_velocities && !read_velocities(parser, are_direct)) return false;
         had_velocities |= is_vector;
-        if (!lines_look_ahead(reader->lines, is_row) && is_frame(reader->lines)) return true;
+        if (is_frame(reader->lines)) return true;
         ReadResult result = reader_next_content(reader, &line);
         if (result != READ_OK) return result == READ_END;
         if (!without_remark(line).size || (had_velocities && numbers_in(line))) continue;
-        if (strncasecmp(line.start, "Lattice velocities", 18) == 0) {
-            if (!skip_lattice_velocities(parser)) return false;
-            continue;
-        }
         if (had_velocities || !begins_with_any(line, "ckd") || !lines_look_ahead(reader->lines, is_row))
             return REFUSE(reader,
                           "what follows the positions is neither velocities nor a whole further frame");

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Fuzzes the readers of structure files under the sanitizers. Needs clang and its libclang-rt-dev.
+# Usage: tests/fuzz/fuzz_structures.sh SECONDS [FOLDER_OF_SEEDS...]
+set -euo pipefail
+root=$(dirname "$0")/../..
+seconds=$1
+shift
+work=$root/build/fuzz
+mkdir -p "$work/corpus"
+for sample in "$root"/tests/data/structures/*; do gzip -c "$sample" >"$work/corpus/${sample##*/}.gz"; done
+
+clang -std=c11 -D_GNU_SOURCE -g -O1 -ffp-contract=off -I"$root"/{app,include,src} -fno-sanitize-recover=all \
+    -fsanitize=fuzzer,address,undefined,float-cast-overflow -o "$work/structures" \
+    "$root"/tests/fuzz/fuzz_structures.c "$root"/src/api/{elements,masses}.c "$root"/app/{cif,lammps,pdb,poscar,xyz}_*.c \
+    "$root"/app/{buffer,console,failure,formats,frame,geometry,input,interrupt,lines,number,reader,source,span,symmetry}.c \
+    -lz -lm
+
+# The readers' warnings are dropped. No single allocation may follow a count that the file merely claims.
+"$work/structures" -max_total_time="$seconds" -max_len=4096 -timeout=20 -malloc_limit_mb=64 -close_fd_mask=2 \
+    -print_final_stats=1 -artifact_prefix="$work/" "$work/corpus" "$root/tests/data/structures" "$@"
