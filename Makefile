@@ -1,11 +1,15 @@
 # Short names for the common jobs. CMake does the building.
 #
-#   make            build/gradyn and build/libgradyn.so
-#   make run        install missing tools, build, and evaluate the example model
-#   make test       install missing tools, build, and run the tests
-#   make sanitize   the tests under AddressSanitizer and UndefinedBehaviorSanitizer
-#   make lint       clang-format, clang-tidy, ruff and mypy
-#   make install    the command, the library and its header, under PREFIX
+#   make               build/gradyn and build/libgradyn.so
+#   make run           install missing tools, build, and run a short simulation of silicon
+#   make test          install missing tools, build, and test the library and the command
+#   make sanitize      those tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make test-python   build a wheel, install it in a new environment, and test it with ASE
+#   make test-torch    test TorchSim, TorchMD and some exporters; needs micromamba
+#   make test-export   test every exporter against its real package; downloads gigabytes
+#   make test-hosts    build a LAMMPS, and test the plugin, the KIM driver and the i-PI client
+#   make lint          clang-format, clang-tidy, ruff and mypy
+#   make install       the command, the library and its header, under PREFIX
 #   make clean
 
 BUILD ?= build
@@ -16,7 +20,7 @@ CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 CONFIGURE = cmake -S . --log-level=WARNING $(CMAKE_FLAGS)
 
-.PHONY: all run test sanitize lint install clean
+.PHONY: all run test sanitize test-python test-torch test-export test-hosts lint install clean
 .NOTPARALLEL:
 
 all:
@@ -36,6 +40,21 @@ test:
 
 sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DGRADYN_SANITIZE=ON"
+
+test-python test-torch:
+	@tools/setup.sh python
+	$(CONFIGURE) -B $(BUILD) -DGRADYN_TESTS=ON
+	tests/python/run.sh $(if $(filter test-torch,$@),torch,quick) $(BUILD)
+
+test-export:
+	@tools/setup.sh python
+	@$(MAKE) all
+	tests/export/run.sh all
+
+test-hosts:
+	@tools/setup.sh hosts
+	@$(MAKE) all
+	tests/hosts/run.sh $(BUILD)
 
 lint:
 	@tools/setup.sh lint

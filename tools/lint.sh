@@ -17,7 +17,8 @@ if [[ ! -e $venv/complete ]]; then
 fi
 
 check_c_format() {
-    find include src app tests examples -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+    find include src app hosts tests examples \( -name '*.[ch]' -o -name '*.[ch]pp' \) -print0 |
+        xargs -0 clang-format --dry-run --Werror
 }
 
 check_c() {

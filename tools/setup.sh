@@ -1,16 +1,22 @@
 #!/bin/sh
 # Installs the system packages that a job needs and this machine lacks, naming them first.
-# Usage: tools/setup.sh build|test|lint|gpu. `test` includes `build`; `lint` and `gpu` include `test`.
+# Usage: tools/setup.sh JOB..., each of build, test, python, hosts, lint and gpu. All but `build` include `test`.
 set -eu
 
-job=${1:-}
-case $job in
-build | test | lint | gpu) ;;
-*)
-    echo "usage: $0 build|test|lint|gpu" >&2
-    exit 2
-    ;;
-esac
+jobs=" $* "
+for job in ${*:-none}; do
+    case $job in
+    build | test | python | hosts | lint | gpu) ;;
+    *)
+        echo "usage: $0 build|test|python|hosts|lint|gpu..." >&2
+        exit 2
+        ;;
+    esac
+done
+
+wants() {
+    case $jobs in *" $1 "*) ;; *) return 1 ;; esac
+}
 
 missing=
 
@@ -34,7 +40,7 @@ need make command -v make
 need cmake command -v cmake
 need zlib1g-dev has_header zlib.h
 need liblapack3 has_library liblapack.so.3
-if [ "$job" != build ]; then
+if [ "$jobs" != " build " ]; then
     need pkg-config command -v pkg-config
     need libcmocka-dev pkg-config --exists cmocka
     need python3 python3 -c "import unittest"
@@ -42,15 +48,28 @@ if [ "$job" != build ]; then
     need ocl-icd-libopencl1 has_library libOpenCL.so.1
     need pocl-opencl-icd grep -rqi pocl /etc/OpenCL/vendors
 fi
-if [ "$job" = gpu ]; then
+if wants gpu; then
     need oclgrind command -v oclgrind
     need opencl-c-headers has_header CL/cl.h
     need python3-pip python3 -m pip --version
 fi
-if [ "$job" = lint ]; then
+if wants lint; then
     need clang-format command -v clang-format
     need clang-tidy command -v clang-tidy
+fi
+if wants lint || wants python || wants hosts; then
     need python3-venv python3 -c "import ensurepip, venv"
+fi
+if wants python; then
+    need git command -v git
+    need python3-pip python3 -m pip --version
+fi
+if wants hosts; then
+    need "libopenmpi-dev openmpi-bin" command -v mpicxx
+    need libkim-api-dev pkg-config --exists libkim-api
+    need lammps command -v lmp
+    need xz-utils command -v xz
+    need xxd command -v xxd
 fi
 [ -n "$missing" ] || exit 0
 
