@@ -1,6 +1,6 @@
 #!/bin/sh
 # Make the silicon potential from nothing: label, fit, label dynamics run by that fit, fit again, assess.
-# Usage: make.sh PYTHON FOLDER, where PYTHON has tools/requirements-sevennet.txt.
+# Usage: make.sh PYTHON FOLDER, where PYTHON has tools/requirements-sevennet.txt and `make` has been run.
 set -eu
 if [ $# -ne 2 ]; then
     echo "usage: $0 PYTHON FOLDER" >&2
@@ -10,6 +10,8 @@ python=$1
 work=$2
 here=$(dirname "$0")
 export OMP_NUM_THREADS=1
+# The export needs gradyn's library, so find out now whether it is built.
+PYTHONPATH=$here/../../python "$python" -c 'import gradyn; gradyn.devices()'
 mkdir -p "$work"
 
 "$python" "$here/make_data.py" -o "$work/static.extxyz"

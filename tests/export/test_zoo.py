@@ -22,8 +22,7 @@ ARCHITECTURES = {
     if kind.__module__ == module.__name__
 }
 QUICK = {"GemNet", "ChargeEquilibration", "Tersoff"}
-# What PyTorch's older exporter cannot write, or writes wrongly.
-NOT_BY_SCRIPT = {}
+NOT_BY_SCRIPT = {"PointNet"}  # The older exporter writes index_add as an assignment, which is refused.
 
 
 def cases():

@@ -25,6 +25,7 @@ def has_stress(atoms: Atoms) -> bool:
 def from_gradient(contract: Contract, differentiate: Callable[[Inputs], tuple[Reals, Reals]]) -> Reference:
     """`differentiate` returns the per-atom energies, and their sum's gradient with respect to the vectors."""
 
+    @np.errstate(invalid="ignore")  # The caller reports results that are not finite.
     def reference(atoms: Atoms) -> Results:
         inputs = contract.inputs(atoms)
         energies, slopes = differentiate(inputs)

@@ -81,7 +81,9 @@ class Verifier:
         except ExportError:
             raise
         except Error as error:
-            raise ExportError(f"gradyn cannot run the graph: {error}") from error
+            reason = str(error).removeprefix("<bytes>: ")
+            reason += f"\n{advice}" if "baked in" in reason else ""
+            raise ExportError(f"gradyn cannot run the graph: {reason}") from error
         with _replacing(path) as partial:
             partial.write_bytes(content)
         return report

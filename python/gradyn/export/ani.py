@@ -22,7 +22,10 @@ NAMES = {"ani1x": "ANI1x", "ani1ccx": "ANI1ccx", "ani2x": "ANI2x", "ani2xr": "AN
 
 
 def load(source: str | Path | ANI = "ani2x", *, member: int | None = None) -> Loaded:
-    """Load a model by name, which torchani may download, or a whole saved one. `member` picks one network."""
+    """Load a whole saved model or one that torchani downloads by name, or take one and convert it to float64.
+
+    `member` picks one network of the ensemble.
+    """
     model, description = _find(source)
     if not isinstance(model, ANI):
         raise ExportError(f"{source}: holds a {type(model).__name__}, not a whole ANI model")
