@@ -384,6 +384,10 @@ static bool build_frame(Parser *parser) {
         const AtomType *type = (const AtomType *)frame->types.bytes + index - 1;
         if (!type->number) return lammps_types_element(reader, type_at(parser, index), index, row->line) != 0;
         if (!reader_add_atom(reader, type->number, row->position)) return false;
+        if (!reader->has_warned && lammps_types_is_foreign_mass(type->number, type->mass))
+            reader_warn(
+                reader, type_at(parser, index)->line,
+                "this mass is not that of the type's element, but dynamics and frequencies will use it");
         frame->type_indices[atom] = (int32_t)index;
         frame->has_masses |= type->mass > 0;
         if (type->mass > 0) frame->masses[atom] = type->mass;

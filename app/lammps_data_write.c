@@ -2,6 +2,7 @@
 #include "lammps_data.h"
 
 #include "geometry.h"
+#include "lammps_types.h"
 #include "number.h"
 
 #include <string.h>
@@ -114,5 +115,9 @@ const char *lammps_data_loss(const Frame *frame) {
     if (types.merged) return "holds a mass for each type, and there are too many different ones";
     for (size_t i = 0; i < 3 * frame->atoms; i++)
         if (frame->fixed[i]) return "cannot say which atoms are fixed";
+    for (size_t atom = 0; atom < frame->atoms; atom++)
+        if (lammps_types_is_foreign_mass(frame->numbers[atom], frame->masses[atom]))
+            return "tells elements by their masses, and one here is not its element's; read it with "
+                   "--elements";
     return NULL;
 }

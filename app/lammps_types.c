@@ -15,6 +15,15 @@ static int32_t element_of_mass(double mass) {
     return 0;
 }
 
+static bool contradict(int32_t number, double mass) {
+    return element_of_mass(mass) && element_of_mass(mass) != number &&
+           fabs(mass / gradyn_element_mass(number) - 1) >= 1e-3;
+}
+
+bool lammps_types_is_foreign_mass(int32_t number, double mass) {
+    return (mass == 1 && number != 1) || contradict(number, mass);
+}
+
 /* A symbol that is spelled exactly, alone or as in Si2 and O_w. */
 static int32_t element_of_name(const char *name) {
     Span letters = reader_letters(span_of(name));
@@ -27,8 +36,7 @@ int32_t lammps_types_element(const Reader *reader, const LammpsType *type, size_
     int32_t named =
         element_of_name(type->label) ? element_of_name(type->label) : element_of_name(type->remark);
     const char *name = gradyn_element_symbol(named), *by_mass = gradyn_element_symbol(weighed);
-    bool agree =
-        !named || !weighed || named == weighed || fabs(type->mass / gradyn_element_mass(named) - 1) < 1e-3;
+    bool agree = !named || !contradict(named, type->mass);
     if (type->line) line = type->line;
     if (given && named && agree && given != named)
         reader_set_failure(reader, line, "the file names type %zu %s, but --elements has %s", index, name,

@@ -18,4 +18,7 @@ typedef struct {
  * the type's line, or else at `line`. */
 int32_t lammps_types_element(const Reader *reader, const LammpsType *type, size_t index, size_t line);
 
+/* Whether the mass is a placeholder, or that of another element. */
+bool lammps_types_is_foreign_mass(int32_t number, double mass);
+
 #endif

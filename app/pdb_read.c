@@ -68,7 +68,7 @@ static bool read_cell(Parser *parser, Span line) {
     Span group = span_trim(columns(line, 56, 66));
     if (reader_letters(group).size && !span_equals_any_case(group, "P 1") &&
         !span_equals_any_case(group, "P1"))
-        reader_warn(parser->reader,
+        reader_warn(parser->reader, parser->reader->lines->number,
                     "the space group is not applied: the cell holds only the atoms that are listed");
     return geometry_cell_of_parameters(parameters, cell) ||
            REFUSE(parser->reader, "the cell is singular: no cell has these lengths and angles");
@@ -113,7 +113,8 @@ static bool read_atom(Parser *parser, Span line) {
         return REFUSE(reader, "the file looks truncated: its last line is shorter than the one before");
     parser->previous_width = width;
     if (is_alternative(parser, line)) {
-        reader_warn(reader, "of the alternative locations of an atom, only the first is read");
+        reader_warn(reader, reader->lines->number,
+                    "of the alternative locations of an atom, only the first is read");
         return true;
     }
     /* Old files number their lines in the element's columns. */

@@ -339,7 +339,9 @@ static bool skip_lattice_velocities(Parser *parser) {
 
 static bool read_velocities(Parser *parser, bool are_direct) {
     Frame *frame = parser->frame;
-    if (are_direct) reader_warn(parser->reader, "velocities in direct coordinates are not read");
+    if (are_direct)
+        reader_warn(parser->reader, parser->reader->lines->number,
+                    "velocities in direct coordinates are not read");
     for (size_t atom = 0; atom < frame->atoms; atom++) {
         Span line;
         double velocity[3];

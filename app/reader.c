@@ -18,11 +18,11 @@ void reader_set_failure(const Reader *reader, size_t line, const char *format, .
     failure_set(reader->failure, STATUS_FAILED, "%s, line %zu: %s", reader->lines->name, line, cause);
 }
 
-void reader_warn(Reader *reader, const char *text) {
+void reader_warn(Reader *reader, size_t line, const char *text) {
     if (reader->has_warned) return;
     reader->has_warned = true;
     Failure warning;
-    failure_set(&warning, STATUS_DONE, "%s, line %zu: %s", reader->lines->name, reader->lines->number, text);
+    failure_set(&warning, STATUS_DONE, "%s, line %zu: %s", reader->lines->name, line, text);
     console_say("warning: ", warning.message);
 }
 

@@ -28,8 +28,8 @@ void reader_set_failure(const Reader *reader, size_t line, const char *format, .
 #define REFUSE_AT(reader, line, ...) (reader_set_failure(reader, line, __VA_ARGS__), false)
 #define REFUSE(reader, ...) REFUSE_AT(reader, (reader)->lines->number, __VA_ARGS__)
 
-/* Prints a warning about the current line, but no more than one for a file. */
-void reader_warn(Reader *reader, const char *text);
+/* Prints a warning about a line, but no more than one for a file. */
+void reader_warn(Reader *reader, size_t line, const char *text);
 
 /* Reads the next line that is not blank, and trims it. */
 ReadResult reader_next_content(const Reader *reader, Span *line);

@@ -211,6 +211,13 @@ class Formats(CommandTest):
         )
         self.assert_fails(self.gradyn("eval", MODEL, self.write("bad", packed[:-17] + bytes(8))), "damaged")
 
+    def test_a_mass_of_another_element_is_pointed_out(self) -> None:
+        run = self.gradyn("convert", SAMPLES / "water.data", "--elements", "H,H,S", "-o", "a.data")
+        self.assertEqual(run.returncode, 0)
+        self.assertRegex(
+            run.stderr, r"warning: .*water.data, line \d+: this mass.*\n.*warning: a.data: .*--elements"
+        )
+
     def test_the_reading_flags_serve_every_command(self) -> None:
         path = self.write("old", poscar().replace("Si\n", ""))
         for command in ["eval", "relax"]:
