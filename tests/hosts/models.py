@@ -27,7 +27,9 @@ class Graph:
     def op(self, kind: str, *operands: Any, **attributes: Any) -> str:
         """An operand is a value's name, or else a constant."""
         names = [
-            item if isinstance(item, str) else self.op("Constant", value=numpy_helper.from_array(np.array(item)))
+            item
+            if isinstance(item, str)
+            else self.op("Constant", value=numpy_helper.from_array(np.array(item)))
             for item in operands
         ]
         self.nodes.append(helper.make_node(kind, names, [f"value{len(self.nodes)}"], **attributes))
@@ -56,7 +58,9 @@ class Graph:
         self.nodes.append(helper.make_node("Identity", [total], ["energies"]))
         used = {name for node in self.nodes for name in node.input}
         value = helper.make_tensor_value_info
-        inputs = [value(name, onnx.TensorProto.INT64, [rows]) for name, rows in INDICES.items() if name in used]
+        inputs = [
+            value(name, onnx.TensorProto.INT64, [rows]) for name, rows in INDICES.items() if name in used
+        ]
         inputs.append(value("vectors", onnx.TensorProto.DOUBLE, ["pairs", 3]))
         outputs = [value("energies", onnx.TensorProto.DOUBLE, ["atoms"])]
         graph = helper.make_graph(self.nodes, path.stem, inputs, outputs)
@@ -83,7 +87,9 @@ def triplets(graph: Graph) -> str:
     weights = graph.op("Mul", graph.envelope(TRIPLET_CUTOFF), graph.op("Gather", graph.atoms, "neighbors"))
     angles = graph.dense(graph.op("ReduceSum", product("vectors"), [1]), 1)
     terms = graph.op("Mul", graph.op("Mul", product(weights), angles), 100.0)
-    return graph.op("Add", graph.layer(graph.atoms), graph.reduce(terms, graph.op("Gather", "centers", "first")))
+    return graph.op(
+        "Add", graph.layer(graph.atoms), graph.reduce(terms, graph.op("Gather", "centers", "first"))
+    )
 
 
 def reverse(graph: Graph) -> str:

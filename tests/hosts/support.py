@@ -105,7 +105,9 @@ class HostTest(unittest.TestCase):
         totals = np.loadtxt(self.folder / f"{name}.totals")
         text = (self.folder / f"{name}.dump").read_text().split("ITEM: TIMESTEP")[1:][frame]
         rows = np.loadtxt(text.partition("ITEM: ATOMS")[2].splitlines()[1:], ndmin=2)
-        return Measured(totals[0], -totals[1:], rows[:, 1], rows[:, 2:5], rows[:, 5:8], rows[:, 8], rows[:, 9:])
+        return Measured(
+            totals[0], -totals[1:], rows[:, 1], rows[:, 2:5], rows[:, 5:8], rows[:, 8], rows[:, 9:]
+        )
 
     def evaluate(self, model: Path, systems: Sequence[System]) -> list[Any]:
         (self.folder / "frames.extxyz").write_text("".join(system.extxyz() for system in systems))
@@ -118,13 +120,17 @@ class HostTest(unittest.TestCase):
         self.assertEqual(np.shape(ours), np.shape(theirs), what)
         self.assertLessEqual(np.abs(np.subtract(ours, theirs)).max(), tolerance * np.abs(theirs).max(), what)
 
-    def assert_matches(self, ours: Measured, system: System, theirs: Any, tolerance: float = TOLERANCE) -> None:
+    def assert_matches(
+        self, ours: Measured, system: System, theirs: Any, tolerance: float = TOLERANCE
+    ) -> None:
         """Compares LAMMPS in metal units with `gradyn eval`."""
         for key in ["energy", "energies", "forces"]:
             self.assert_close(getattr(ours, key), theirs[key], key, tolerance)
         stress = BARS * np.array(theirs["stress"])[SYMMETRIC]
         self.assert_close(ours.stress, stress, "pressure", tolerance)
-        self.assert_close(ours.stresses.sum(0) / np.linalg.det(system.cell), stress, "atoms' stress", tolerance)
+        self.assert_close(
+            ours.stresses.sum(0) / np.linalg.det(system.cell), stress, "atoms' stress", tolerance
+        )
 
     def assert_stops(self, run: Run, pattern: str) -> None:
         self.assertNotEqual(run.returncode, 0, run.stdout[-3000:])

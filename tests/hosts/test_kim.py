@@ -54,7 +54,9 @@ class Kim(HostTest):
         for parity in [0, 1]:
             lines = [str(len(cluster.types))]
             for index, (x, y, z) in enumerate(cluster.positions / 10):
-                lines.append(f"{cluster.elements[cluster.types[index]]} {x} {y} {z} {int(index % 2 == parity)}")
+                lines.append(
+                    f"{cluster.elements[cluster.types[index]]} {x} {y} {z} {int(index % 2 == parity)}"
+                )
             (self.folder / "particles").write_text("\n".join(lines))
             total += np.array(self.succeed(self.execute("./host", "trial", "particles")).split(), dtype=float)
         theirs, rows = self.evaluate(model, [cluster])[0], total[7:].reshape(-1, 10)

@@ -42,7 +42,9 @@ class PluginTest(HostTest):
     ) -> str:
         """Returns the last run's output."""
         expected = self.evaluate(self.model, cases)
-        script = "".join(self.begin(case) + self.potential(case, style) + measure(case.name) for case in cases)
+        script = "".join(
+            self.begin(case) + self.potential(case, style) + measure(case.name) for case in cases
+        )
         stresses: dict[str, Any] = {}
         for ranks in counts:
             output = self.succeed(self.lammps(ranks, script))
@@ -138,14 +140,18 @@ class Features(PluginTest):
         for key in ["energy", "stress", "forces", "energies", "stresses"]:
             difference = getattr(ours, key) - getattr(other, key)
             if key in ["forces", "energies", "stresses"]:
-                self.assertLessEqual(np.abs(difference[~chosen]).max(initial=0), 1e-9 * np.abs(difference).max())
+                self.assertLessEqual(
+                    np.abs(difference[~chosen]).max(initial=0), 1e-9 * np.abs(difference).max()
+                )
                 difference = difference[chosen]
             setattr(ours, key, difference)
         self.assert_matches(ours, part, self.evaluate(self.model, [part])[0])
 
     def test_hybrid_overlay(self) -> None:
         alone = "pair_style lj/cut 7\npair_coeff * * 0.01 1.7\n"
-        style = "pair_style hybrid/overlay lj/cut 7 gradyn precision float64\npair_coeff * * lj/cut 0.01 1.7\n"
+        style = (
+            "pair_style hybrid/overlay lj/cut 7 gradyn precision float64\npair_coeff * * lj/cut 0.01 1.7\n"
+        )
         for elements, own_types in [("O Si H Si C", [0, 1, 2, 3]), ("O NULL H Si NULL", [0, 2, 3])]:
             with self.subTest(elements):
                 self.check_hybrid(f"{style}pair_coeff * * gradyn {self.model} {elements}\n", alone, own_types)
@@ -183,7 +189,9 @@ class Features(PluginTest):
         overlay = self.potential(cluster).replace("gradyn", "hybrid/overlay zero 5 gradyn", 1)
         overlay = overlay.replace("* *", "* * gradyn") + "pair_coeff * * zero\n"
         for potential in [self.potential(cluster), overlay]:
-            self.succeed(self.lammps(2, self.begin(cluster) + potential + flux + f'print "{parts}" file flux'))
+            self.succeed(
+                self.lammps(2, self.begin(cluster) + potential + flux + f'print "{parts}" file flux')
+            )
             self.assert_close(np.loadtxt(self.folder / "flux"), expected, "heat flux", 1e-7)
 
     def test_ranks_that_start_on_a_cold_cache_compile_once(self) -> None:
@@ -195,7 +203,9 @@ class Features(PluginTest):
     def test_the_examples(self) -> None:
         """job.slurm runs with a stand-in for srun, and after its compile there is no compiler."""
         for name in ["silicon.onnx", "lammps"]:
-            (shutil.copytree if name == "lammps" else shutil.copy)(ROOT / "examples" / name, self.folder / name)
+            (shutil.copytree if name == "lammps" else shutil.copy)(
+                ROOT / "examples" / name, self.folder / name
+            )
         srun = self.folder / "srun"
         srun.write_text(
             '#!/bin/sh\n[ "$1" = --nodes=1 ] && shift 2 && exec "$@"\n'

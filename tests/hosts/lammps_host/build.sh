@@ -20,8 +20,10 @@ fetch() {
     fi
     mkdir -p download/lists/partial
     echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >download/list
+    # With the system's status, apt would want the source of the LAMMPS that is installed.
     local apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/download/list" -o Dir::Etc::SourceParts=/dev/null
-        -o "Dir::State::Lists=$PWD/download/lists" -o "Dir::Cache=$PWD/download" -o "APT::Sandbox::User=$(id -un)")
+        -o "Dir::State::Lists=$PWD/download/lists" -o Dir::State::status=/dev/null
+        -o "Dir::Cache=$PWD/download" -o "APT::Sandbox::User=$(id -un)")
     "${apt[@]}" update
     (cd download && "${apt[@]}" source --download-only lammps)
 }
