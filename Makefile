@@ -30,7 +30,7 @@ all:
 run:
 	@tools/setup.sh build
 	@$(MAKE) all
-	$(BUILD)/gradyn eval examples/silicon.onnx examples/silicon.extxyz
+	$(BUILD)/gradyn md examples/silicon.onnx examples/silicon.extxyz --ensemble nvt --temperature 600 --steps 2000 --timestep 1
 
 test:
 	@tools/setup.sh test

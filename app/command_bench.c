@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { FEWEST_CALLS = 3, MOST_CALLS = 1000000 };
 
@@ -18,12 +17,6 @@ typedef struct {
     double seconds; /* The median. */
     double spread;  /* The interquartile range over the median. */
 } Timing;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static int compare(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
@@ -43,9 +36,9 @@ static bool measure(gradyn_evaluator *evaluator, Batch *batch, Timing *timing, F
     bool done = batch_evaluate(batch, evaluator, failure);
     size_t calls = 0;
     for (double total = 0; done && calls < MOST_CALLS && (calls < FEWEST_CALLS || total < target_seconds);) {
-        double start = now();
+        double start = console_clock();
         done = batch_evaluate(batch, evaluator, failure);
-        samples[calls] = now() - start;
+        samples[calls] = console_clock() - start;
         total += samples[calls++];
     }
     if (done) {
