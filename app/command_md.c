@@ -1,12 +1,12 @@
 /* The md command: starts or resumes a run of dynamics, takes its steps, and ends it without loss. */
 #include "command.h"
+#include "interrupt.h"
 #include "md_files.h"
 #include "md_report.h"
 #include "md_system.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,21 +23,6 @@ typedef struct {
     Pace pace;
     double last_flush, last_checkpoint; /* By console_clock. */
 } Run;
-
-/* The signal that asked the run to stop, or 0. A handler has no other way to say so. */
-static volatile sig_atomic_t stop_signal;
-
-static void note_signal(int number) { stop_signal = number; }
-
-static void catch_signals(void) {
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART}, hangup;
-    sigemptyset(&action.sa_mask);
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    /* Under nohup it stays ignored. */
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaction(SIGHUP, &action, NULL);
-}
 
 static bool check_flags(const Options *options, Failure *failure) {
     FlagSet given = options->given;
@@ -117,7 +102,7 @@ static bool start(Run *run, const char *const *operands, Failure *failure) {
         !system_start(&run->system, operands[0], options, failure))
         return false;
     run->now.identity = checkpoint_identity(options, &run->system.frame);
-    catch_signals();
+    interrupt_catch();
     if (!(run->files.resumes ? resume(run, failure) : begin(run, failure))) {
         if (run->files.resumes) failure_prefix(failure, "cannot resume from %s: ", run->files.checkpoint);
         return false;
@@ -179,7 +164,7 @@ static bool end_after_fault(Run *run, const Failure *fault, Failure *failure) {
 static bool end_on_signal(Run *run, Failure *failure) {
     files_want_checkpoint(&run->files);
     if (!finish(run, failure)) return false;
-    failure_set(failure, (ExitStatus)(STATUS_SIGNALLED + stop_signal),
+    failure_set(failure, (ExitStatus)(STATUS_SIGNALLED + interrupt_signal()),
                 run->files.checkpoints
                     ? "stopped at step %" PRIu64 "; the same command with --resume goes on from %s"
                     : "stopped at step %" PRIu64 " with no checkpoint, since %s exists already",
@@ -194,7 +179,7 @@ static bool take_steps(Run *run, Failure *failure) {
     bool stepped = true, attended = true;
     run->pace = report_begin(options, state->step);
     run->last_flush = run->last_checkpoint = run->pace.start;
-    while (stepped && attended && state->step < options->steps && !stop_signal)
+    while (stepped && attended && state->step < options->steps && !interrupt_signal())
         if ((stepped = advance(run, &fault))) attended = attend(run, failure);
     double seconds = console_clock() - run->pace.start;
     console_erase(&run->pace.progress);

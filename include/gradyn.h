@@ -106,6 +106,7 @@ typedef struct {
 
 /* Reads an ONNX model and compiles it, or finds it in the cache; or reads a compiled model, whose machine
  * code is run and so must be trusted. `options` may be NULL. No other device than theirs is ever used.
+ * External data must lie in the model's folder.
  *
  * A compiled model keeps its own precision and exactness unless the options ask for more. Then, or if another
  * build of gradyn wrote it, it is rebuilt with a warning. One for another target is GRADYN_BAD_MODEL. */
@@ -424,7 +425,8 @@ typedef struct {
 } gradyn_function_options;
 
 /* A function belongs to one thread at a time. Its value, and each derivative for each choice of tensors, is
- * compiled on first use and serves every size. */
+ * compiled on first use and serves every size, unless the graph mixes rows along a dynamic axis: see
+ * docs/functions.md. */
 typedef struct gradyn_function gradyn_function;
 
 /* Both kinds of options may be NULL. `notify` may be called until the function is freed. */
