@@ -59,6 +59,13 @@ class Dynamics(CommandTest):
             frames.append(frame)
         return frames
 
+    def plot(self, name):
+        """The heights of each line's points."""
+        lines = ElementTree.parse(self.folder / name).findall(".//{*}polyline")
+        return {
+            line.get("id"): [-float(y) for y in re.findall(r",(\S+)", line.get("points"))] for line in lines
+        }
+
     def contents(self):
         return {path.name: path.read_bytes() for path in self.folder.iterdir() if path.name in NAMES}
 
@@ -122,13 +129,18 @@ class Results(Dynamics):
             pressure = (2 * kinetic / row["volume_A3"] - sum(result["stress"][i][i] for i in range(3))) / 3
             self.assertAlmostEqual(pressure * 160.21766208, row["pressure_GPa"], 9)
 
-        lines = ElementTree.parse(self.folder / "p.svg").findall(".//{*}polyline")
-        heights = {
-            line.get("id"): [-float(p.split(",")[1]) for p in line.get("points").split()] for line in lines
-        }
+        heights = self.plot("p.svg")
         self.assertEqual(list(heights), ["potential", "total", "temperature", "pressure", "volume"])
         hottest = max(log, key=lambda row: row["temperature_K"])
         self.assertEqual(heights["temperature"][int(hottest["step"])], max(heights["temperature"]))
+
+    def test_a_long_run_is_plotted_from_evenly_spaced_steps(self):
+        self.model = FROZEN
+        self.summary("--ensemble nvt --temperature 600 --steps 4200 --log run.csv --log-every 4 --plot p.svg")
+        heights, values = self.plot("p.svg")["temperature"], [row["temperature_K"] for row in self.log()]
+        scale = (max(heights) - min(heights)) / (max(values) - min(values))
+        for height, value in zip(heights, values, strict=True):
+            self.assertAlmostEqual(height - heights[0], (value - values[0]) * scale, delta=0.25)
 
     def test_energy_is_conserved_and_a_run_without_outputs_leaves_no_file(self):
         summary = self.summary("--ensemble nve --temperature 600 --steps 300", CRYSTAL)

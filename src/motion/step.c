@@ -26,9 +26,10 @@ static double thermal_energy(const gradyn_motion *motion) {
     return MOTION_BOLTZMANN * motion->options.temperature;
 }
 
+/* Fixed atoms count too, since they stiffen the cell. */
 static double piston_mass(const gradyn_motion *motion) {
     double time = motion->options.barostat_time;
-    return (double)(motion->degrees_of_freedom + 3) * MOTION_BOLTZMANN *
+    return 3 * (double)(motion->atoms + 1) * MOTION_BOLTZMANN *
            fmax(motion->options.temperature, coldest_piston) * time * time;
 }
 
