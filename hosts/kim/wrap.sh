@@ -66,6 +66,9 @@ quietly() {
     exit 1
 }
 
+# conda-forge's KIM API takes its compilers from these, and has none without them.
+export CC=${CC:-cc} CXX=${CXX:-c++}
+
 # build_item SOURCE FOLDER CMAKE_FLAG
 build_item() {
     quietly cmake -S "$1" -B "$2" -DKIM_API_INSTALL_COLLECTION="${collection^^}" "$3"

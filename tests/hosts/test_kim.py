@@ -32,15 +32,20 @@ class Kim(HostTest):
 
     def script(self, system: System, units: str = "metal") -> str:
         start = f"clear\nkim init trial {units}\n{system.commands(self.folder)}"
+        start += "neigh_modify one 20000 page 200000\n"
         return f"{start}kim interactions {' '.join(system.elements)}\n{measure(system.name)}"
 
-    def check_model(self, model: Path, cases: list[System]) -> None:
+    def check_model(self, model: Path, cases: list[System], has_torque: bool = False) -> None:
+        """LAMMPS's shear is one triangle of Σ position ⊗ force, which a torque makes unsymmetric."""
         self.succeed(self.wrap(model, "--precision", "float64"))
         expected = self.evaluate(model, cases)
         self.succeed(self.lammps(2, "".join(map(self.script, cases))))
         for case, theirs in zip(cases, expected, strict=True):
             with self.subTest(case.name):
-                self.assert_matches(self.measured(case.name), case, theirs)
+                ours = self.measured(case.name)
+                if has_torque:
+                    ours.stress[3:] = ours.stresses.sum(0)[3:] / np.linalg.det(case.cell)
+                self.assert_matches(ours, case, theirs)
 
     def check_own_host(self, model: Path) -> None:
         """Two runs, in which each atom contributes once, must add up to the whole."""
@@ -89,8 +94,9 @@ class Kim(HostTest):
         self.check_model(shared_model("behler"), systems.ALL)
 
     def test_sevennet(self) -> None:
-        """Its halo is 25 Å deep, so a bulk crystal would take thousands of ghosts."""
-        self.check_model(shared_model("sevennet-0"), [systems.SLAB, systems.LONE])
+        # Its halo is 25 Å deep, so a bulk crystal would take thousands of ghosts. Its Clebsch-Gordan
+        # coefficients were rounded to float32, which leaves a torque of 1e-9 of the virial.
+        self.check_model(shared_model("sevennet-0"), [systems.SLAB, systems.LONE], has_torque=True)
 
     def test_the_example_and_a_model_that_was_cut_short(self) -> None:
         self.succeed(self.wrap(SILICON, name="gradyn_silicon"))
