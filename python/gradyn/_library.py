@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ _PACKAGE = Path(__file__).resolve().parent
 
 def _find(installed: str, in_checkout: str) -> Path:
     """A file of the wheel, or else its original in the checkout that this package lies in."""
+    # An editable install spreads the package over two folders.
+    for folder in sys.modules["gradyn"].__path__:
+        if (path := Path(folder, installed).absolute()).exists():
+            return path
     checkout = _PACKAGE.parent.parent
     if (checkout / "include/gradyn.h").is_file() and _PACKAGE.parent.name == "python":
         return checkout / in_checkout

@@ -55,7 +55,9 @@ build_wheel() {
     local git=(git --git-dir "$work/gradyn.git" --work-tree "$root" -c user.name=test -c user.email=)
     "${git[@]}" add --all
     "${git[@]}" commit --quiet --no-verify --no-gpg-sign --message "The working tree"
-    python3 -m pip wheel --no-deps --no-cache-dir --wheel-dir "$work" "git+file://$work/gradyn.git"
+    # This is a test of the packaging, and -O1 compiles sooner.
+    python3 -m pip wheel --no-deps --no-cache-dir --wheel-dir "$work" "git+file://$work/gradyn.git" \
+        --config-settings cmake.define.CMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG"
 }
 
 test_quick() {
