@@ -28,9 +28,10 @@ static Value choose_lanes(void *context, Value input, const uint32_t *lanes, uin
     uint32_t *key = NEW(graph->scratch, uint32_t, 1 + count);
     key[0] = (uint32_t)piece->tensor;
     for (uint32_t lane = 0; lane < count; lane++) key[1 + lane] = piece->entries[lanes[lane]];
-    Value chosen = find_piece(trace, ir_node(graph, input)->domain, key, count);
+    bool one_entry = !memcmp(key + 1, key + 2, (count - 1) * sizeof *key);
+    Value chosen = find_piece(trace, ir_node(graph, input)->domain, key, one_entry ? 1 : count);
     arena_clear(graph->scratch);
-    return chosen;
+    return ir_splat(graph, chosen, count);
 }
 
 /* The shape, built again under the limits of a tensor. */

@@ -70,5 +70,6 @@ Tensor formula_row_numbers(const Call *call, uint32_t domain);
 /* math_operators.c */
 
 Tensor formula_toward_zero(const Call *call, Tensor x);
+Tensor formula_log1p(const Call *call, Tensor x);
 
 #endif

@@ -325,13 +325,13 @@ static Tensor lower_pad(const Call *call) {
         if (!before && !after) continue;
         int64_t cut = before < 0 ? -before : 0, extent = (int64_t)tensor.shape.dims[axis];
         int64_t kept = extent - cut + (after < 0 ? after : 0), length = extent + before + after;
-        if (shape_grows(&tensor.shape, axis) || kept < 0 || length > MAP_ENTRY_LIMIT)
+        if (shape_grows(&tensor.shape, axis) || length < 0 || length > MAP_ENTRY_LIMIT)
             REFUSE(lowering, "axis %d cannot be padded by %lld and %lld", axis, (long long)before,
                    (long long)after);
         map_charge(lowering, (size_t)length);
         size_t *positions = NEW(lowering->arena, size_t, (size_t)length);
         for (int64_t at = 0; at < length; at++) {
-            size_t position = padded_position(call, at - before - cut, kept);
+            size_t position = padded_position(call, at - before - cut, kept > 0 ? kept : 0);
             positions[at] = position == SIZE_MAX ? position : position + (size_t)cut;
         }
         tensor = tensor_pick(lowering, tensor, axis, positions, (size_t)length, value);

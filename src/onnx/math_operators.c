@@ -159,10 +159,11 @@ static Tensor twice_atanh(const Call *call, Tensor s, Tensor logarithm) {
     return choose(call, less(call, squared, number(call, 0.01)), mul(call, s, series), logarithm);
 }
 
-static Tensor lower_log1p(const Call *call) {
-    Tensor x = call->inputs[0];
+Tensor formula_log1p(const Call *call, Tensor x) {
     return twice_atanh(call, over(call, x, shift(call, x, 2)), unary(call, OP_LOG, shift(call, x, 1)));
 }
+
+static Tensor lower_log1p(const Call *call) { return formula_log1p(call, call->inputs[0]); }
 
 /* Near zero by way of tanh(x / 2), which keeps its digits. */
 static Tensor lower_expm1(const Call *call) {

@@ -7,10 +7,15 @@ static Tensor peak_of(const Call *call, Tensor x, int axis) {
     return tensor_reduce(call->lowering, OP_MAX, x, 1U << axis);
 }
 
+/* The logarithm of a near certainty is tiny, so the peak's own weight of 1 stays out of that sum. The floor
+ * keeps the two sums from being merged. */
 static Tensor softmax(const Call *call, Tensor x, int axis, bool logarithm) {
-    Tensor lowered = sub(call, x, peak_of(call, x, axis));
-    Tensor weights = unary(call, OP_EXP, lowered), total = sum(call, weights, 1U << axis);
-    return logarithm ? sub(call, lowered, unary(call, OP_LOG, total)) : over(call, weights, total);
+    Tensor lowered = sub(call, x, peak_of(call, x, axis)), weights = unary(call, OP_EXP, lowered);
+    if (!logarithm) return over(call, weights, sum(call, weights, 1U << axis));
+    Tensor is_peak = equals(call, lowered, 0);
+    Tensor others = sum(call, choose(call, is_peak, shift(call, weights, -1), weights), 1U << axis);
+    Tensor ties = unary(call, OP_FLOOR, shift(call, sum(call, is_peak, 1U << axis), -1));
+    return sub(call, lowered, formula_log1p(call, add(call, others, ties)));
 }
 
 static Tensor lower_softmax(const Call *call) {

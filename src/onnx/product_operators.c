@@ -155,7 +155,8 @@ static Tensor lower_einsum(const Call *call) {
     enum { MOST_OPERANDS = 16 };
     const OnnxAttribute *equation = call_attribute(call, "equation");
     size_t count = call->node->inputs.count;
-    if (!equation || count > MOST_OPERANDS) bad_equation(call);
+    if (count > MOST_OPERANDS) REFUSE(call->lowering, "it has more than %d operands", MOST_OPERANDS);
+    if (!equation) bad_equation(call);
     Bytes text = equation->text;
     Labeled *operands = NEW(call->lowering->arena, Labeled, count);
     int batches = 0, occurrences[LETTERS] = {0};

@@ -158,21 +158,22 @@ static Tensor reduce_taps(const Call *call, Op op, Tensor x) {
     return tensor_squeeze(call->lowering, tensor_reduce(call->lowering, op, x, last), last);
 }
 
-/* What `ceil_mode` adds beyond the padding is never counted. */
 static Tensor lower_average_pool(const Call *call) {
-    Windows windows = read_windows(call, NULL, false), counted = windows;
+    Windows windows = read_windows(call, NULL, false);
+    bool counts_padding = call_integer(call, "count_include_pad", 0);
     Shape shape = {.rank = 2, .dims = {1, 1}};
-    for (int axis = 0; axis < counted.count; axis++) {
-        Window *window = &counted.axes[axis];
-        if (call_integer(call, "count_include_pad", 0)) {
-            window->extent += window->before + window->after;
-            window->before = 0;
-        }
+    for (int axis = 0; axis < windows.count; axis++) {
+        const Window *window = &windows.axes[axis];
+        int64_t end = (window->outputs - 1) * window->stride + reach(window) - window->before;
+        if (counts_padding && end > window->extent + window->after)
+            REFUSE(call->lowering,
+                   "its last window reaches past the padding, and ONNX and PyTorch disagree on "
+                   "whether that counts: set count_include_pad or ceil_mode to 0");
         shape_add(call->lowering, &shape, (size_t)window->extent);
     }
     Tensor ones = tensor_fill(call->lowering, shape, TENSOR_REAL, entry_number(1));
     return over(call, reduce_taps(call, OP_COMBINE, unfold(call, call->inputs[0], &windows, 0)),
-                reduce_taps(call, OP_COMBINE, unfold(call, ones, &counted, 0)));
+                reduce_taps(call, OP_COMBINE, unfold(call, ones, &windows, counts_padding)));
 }
 
 /* The number of each entry, counted through the whole tensor. */

@@ -172,7 +172,9 @@ Tensor tensor_concat(const Lowering *lowering, const Tensor *tensors, size_t cou
     const Shape *like = &tensors[model].shape;
     axis = shape_axis(lowering, axis, like->rank);
     for (size_t i = 0; i < count; i++) {
-        if (i != model && !shape_size(&tensors[i].shape)) continue;
+        /* Exporters write an empty part with any shape. */
+        const Shape *part = &tensors[i].shape;
+        if (!shape_size(part) && (shape_size(like) || part->rank != like->rank)) continue;
         check_part(lowering, like, tensors[i], axis);
         extent += tensors[i].shape.dims[axis];
     }

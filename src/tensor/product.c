@@ -43,6 +43,7 @@ static Entry *multiply_constants(const Product *product) {
     Entry *results = map_new(product->lowering, product->batches * rows * columns);
     if ((double)(product->batches * rows * columns) * (double)product->depth > LARGEST_CONSTANT_PRODUCT)
         REFUSE(product->lowering, "a product of two constants is too large to work out");
+    map_charge(product->lowering, product->batches * rows * columns * product->depth / 8);
     for (size_t row = 0; row < product->batches * rows; row++)
         for (size_t k = 0; k < product->depth; k++) {
             double factor = at(&product->data, row / rows, k, row % rows).coefficient;

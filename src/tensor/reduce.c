@@ -38,15 +38,27 @@ static size_t end_of_value(const Terms *list, size_t first) {
     return end;
 }
 
+/* For each wide value, the number of results that it has terms in. */
+typedef struct {
+    Interner values;
+    LIST(uint32_t) counts;
+} Shares;
+
+static uint32_t *share_of(Shares *shares, Value value) {
+    uint32_t number = intern(&shares->values, &value, sizeof value);
+    if (number == shares->counts.count) PUSH(shares->values.arena, shares->counts, 0);
+    return &shares->counts.items[number];
+}
+
 /* A value that gives t lanes to each of n results is either n lane reductions or t runs of n lanes.
- * The fewer nodes win. `results` holds n by value. */
-static void collapse_lanes(const Lowering *lowering, Op op, Terms *list, const uint32_t *results) {
+ * The fewer nodes win. */
+static void collapse_lanes(const Lowering *lowering, Op op, Terms *list, Shares *shares) {
     Graph *graph = lowering->graph;
     size_t kept = 0;
     for (size_t first = 0, end; first < list->count; first = end) {
         end = end_of_value(list, first);
         Value value = list->terms[first].value;
-        if (ir_width(graph, value) == 1 || end - first < 2 || end - first < results[value.id]) {
+        if (ir_width(graph, value) == 1 || end - first < 2 || end - first < *share_of(shares, value)) {
             memmove(list->terms + kept, list->terms + first, (end - first) * sizeof *list->terms);
             kept += end - first;
             continue;
@@ -130,14 +142,15 @@ static Entry *fold_across(const Lowering *lowering, Op op, const Terms *lists, s
 
 Entry *map_reduce(const Lowering *lowering, Op op, Entry *terms, const size_t *starts, size_t count) {
     Terms *lists = NEW(lowering->arena, Terms, count);
-    uint32_t *results = NEW(lowering->arena, uint32_t, lowering->graph->nodes.count);
+    Shares shares = {.values.arena = lowering->arena};
     for (size_t i = 0; i < count; i++) {
         Terms *list = &lists[i];
         *list = (Terms){terms + starts[i], starts[i + 1] - starts[i]};
         tidy(op, list);
         for (size_t first = 0; first < list->count; first = end_of_value(list, first))
-            results[list->terms[first].value.id]++;
+            if (ir_width(lowering->graph, list->terms[first].value) > 1)
+                ++*share_of(&shares, list->terms[first].value);
     }
-    for (size_t i = 0; op != OP_MUL && i < count; i++) collapse_lanes(lowering, op, &lists[i], results);
+    for (size_t i = 0; op != OP_MUL && i < count; i++) collapse_lanes(lowering, op, &lists[i], &shares);
     return op == OP_COMBINE ? sum_across(lowering, lists, count) : fold_across(lowering, op, lists, count);
 }

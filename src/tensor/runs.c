@@ -140,6 +140,7 @@ static Group survey(const Runs *runs, const uint32_t *items, uint32_t count) {
                    0};
     for (uint32_t j = 0; j < arity; j++) {
         uint32_t width = ir_width(runs->lowering->graph, runs->items[items[0]].args[j].value);
+        map_charge(runs->lowering, width);
         uint32_t *seen = group.counters[j] = NEW(arena, uint32_t, width);
         for (uint32_t i = 0; i < count; i++) group.lanes_used[j] += !seen[lane_of(runs, items[i], j)]++;
     }
@@ -176,12 +177,26 @@ static void emit_matchings(const Runs *runs, const Group *group, const uint32_t 
     }
 }
 
+/* A function's fixed tensors have one row, so their code costs more than their lanes, and the host supplies
+ * any choice of lanes. All items then make one run, even if they repeat lanes. */
+static bool is_one_row(const Runs *runs, const Group *group) {
+    const Item *item = &runs->items[group->items[0]];
+    bool fixed = runs->lowering->host && group->count <= IR_WIDTH_LIMIT;
+    for (uint32_t j = 0; fixed && j < item->arity; j++) {
+        uint32_t domain = ir_node(runs->lowering->graph, item->args[j].value)->domain;
+        fixed = !domain || domain == DOMAIN_SYSTEMS;
+    }
+    return fixed;
+}
+
 static void emit_group(const Runs *runs, const uint32_t *items, uint32_t count) {
     Arena *arena = runs->lowering->arena;
     Group group = survey(runs, items, count);
-    if (group.lanes_used[group.lead] == 1 && count >= FEWEST_WIDE_VARIANTS) {
+    if ((group.lanes_used[group.lead] == 1 && count >= FEWEST_WIDE_VARIANTS) || is_one_row(runs, &group)) {
         Member *members = NEW(arena, Member, count);
-        for (uint32_t i = 0; i < count; i++) members[i].item = items[i];
+        for (uint32_t i = 0; i < count; i++)
+            members[i] = (Member){items[i], lane_of(runs, items[i], group.lead)};
+        qsort(members, count, sizeof *members, compare_members);
         emit_run(runs, members, count);
         return;
     }

@@ -1,20 +1,16 @@
-/* A libFuzzer target that imports and differentiates an ONNX file. With a few small models in CORPUS:
- *
- *     clang -std=c11 -D_GNU_SOURCE -g -O1 -Isrc -Iinclude -fno-sanitize-recover=all \
- *         -fsanitize=fuzzer,address,undefined tests/fuzz/fuzz_onnx.c -o fuzz_onnx -lm \
- *         src/base/{arena,intern,text,numbers,error}.c $(find src/{ir,diff,tensor,onnx} -name '*.c')
- *     ./fuzz_onnx -max_len=16384 -timeout=10 -max_total_time=300 CORPUS
- */
+/* A libFuzzer target that imports an ONNX file as a potential and as a function, and differentiates both.
+ * tests/fuzz/run_onnx.sh builds and runs it. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "diff/diff.h"
+#include "function/function.h"
+#include "ir/verify.h"
 #include "onnx/contract.h"
-#include "onnx/wire.h"
 
-enum { MEMORY_LIMIT = 32 << 20 };
+enum { MEMORY_LIMIT = 16 << 20, FIXED_SIZE = 3 };
 
-static void import(Trap *trap, void *context) {
+static void import_potential(Trap *trap, void *context) {
     const Bytes *file = context;
     Imported model = onnx_import_potential(trap, file->bytes, file->size);
     const Node *energies = ir_node(model.potential.graph, model.energies);
@@ -24,12 +20,60 @@ static void import(Trap *trap, void *context) {
     diff_gradient(model.potential.graph, model.energies, model.potential.vector, gradients, 3);
 }
 
+typedef struct {
+    Bytes file;
+    Signature signature;
+    Program program;
+} Subject;
+
+/* The first dynamic axis of each input is rows, of one of two sizes. */
+static FunctionForm choose_form(Arena *arena, const Signature *signature) {
+    FunctionForm form = {NEW(arena, Shape, signature->input_count), .size_count = 2, {"one", "other"}};
+    for (size_t i = 0; i < signature->input_count; i++) {
+        Shape *shape = &form.inputs[i];
+        *shape = (Shape){.rank = (int)signature->inputs[i].rank, .inner = 1};
+        for (int axis = 0; axis < shape->rank; axis++) {
+            int64_t extent = signature->inputs[i].shape[axis];
+            shape->dims[axis] = extent >= 0 ? (size_t)extent : shape->domain ? FIXED_SIZE : 1;
+            if (extent >= 0 || shape->domain) continue;
+            shape->domain = DOMAIN_FIRST_FREE + signature->declared[i].sizes[axis] % 2;
+            shape->axis = axis;
+        }
+    }
+    return form;
+}
+
+static void import_function(Trap *trap, void *context) {
+    Subject *subject = context;
+    const Signature *signature = &subject->signature;
+    signature_read(trap, &subject->signature, subject->file, (gradyn_tensors){0});
+    Arena *arena = arena_create(trap);
+    FunctionForm form = choose_form(arena, signature);
+    Trace *trace = trace_function(trap, signature, &form);
+    size_t tensors = signature->input_count + signature->output_count;
+    const bool *all = memset(NEW(arena, bool, tensors), true, tensors);
+    subject->program.wish = (Wish){(Want)(subject->file.size % 3), all, all};
+    const Outputs *stages = program_build(&subject->program, trace, signature, (Target){4, 8, 16, false});
+    Values results = {0};
+    for (size_t stage = 0; stage < subject->program.stage_count; stage++)
+        for (size_t i = 0; i < stages[stage].count; i++) PUSH(arena, results, stages[stage].items[i].value);
+    ir_verify(trace->frame.graph, results.items, results.count, "tracing");
+}
+
 /* No file may lead to an internal error. */
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+static void run(void (*body)(Trap *trap, void *context), void *context) {
     gradyn_error error;
-    gradyn_status status =
-        trap_run("model", MEMORY_LIMIT, import, &(Bytes){(const char *)bytes, size}, &error);
-    if (status == GRADYN_OK || status == GRADYN_BAD_MODEL) return 0;
+    gradyn_status status = trap_run("model", MEMORY_LIMIT, body, context, &error);
+    if (status == GRADYN_OK || status == GRADYN_BAD_MODEL) return;
     fprintf(stderr, "%s\n", error.message);
     abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    Subject subject = {.file = {(const char *)bytes, size}};
+    run(import_potential, &subject.file);
+    run(import_function, &subject);
+    kept_free(subject.signature.kept);
+    kept_free(subject.program.kept);
+    return 0;
 }

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Tests plain functions and ONNX's operators, in an environment that it keeps in the cache.
+# Usage: tests/onnx/run.sh BUILD_FOLDER [OPTION...]
+# With options, it only runs conformance.py with them: see --help.
+set -euo pipefail
+build=$(realpath "${1:?usage: $0 BUILD_FOLDER [OPTION...]}")
+shift
+here=$(realpath "$(dirname "$0")")
+
+identity=$({ cat "$here/requirements.txt" && python3 --version; } | sha256sum | cut -c 1-12)
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/gradyn-onnx/$identity
+if [[ ! -e $venv/complete ]]; then
+    echo "Installing with pip into $venv: $(xargs <"$here/requirements.txt")"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$here/requirements.txt"
+    touch "$venv/complete"
+fi
+
+work=$(mktemp -d)
+trap 'wait; rm -rf "$work"' EXIT
+export PYTHONPATH=$here/../../python GRADYN_LIBRARY=$build/libgradyn.so PYTHONPYCACHEPREFIX=$venv/bytecode
+export GRADYN_CACHE=$work/cache OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+conformance() { "$venv/bin/python" "$here/conformance.py" "$@"; }
+
+if (($#)); then
+    conformance "$@"
+    exit
+fi
+"$venv/bin/python" -m pytest -q -p no:cacheprovider --basetemp "$work/tests" "$here" &
+conformance --derivatives 1
+conformance --device opencl --values 1 --derivatives -1
+wait $!
