@@ -26,10 +26,10 @@ NOT_DIFFERENTIABLE = cases.names(
     "And ArgMax ArgMin Constant ConstantOfShape Equal EyeLike Greater GreaterOrEqual IsInf IsNaN Less "
     "LessOrEqual NonZero Not Or Range Shape Size Xor"
 )
-# ONNX has no case of these with tensors for inputs and outputs. test_functions.py has.
+# ONNX has no case of these with real tensors for inputs and outputs. test_functions.py has.
 WITHOUT_CASES = cases.names(
     "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceInsert SequenceLength "
-    "SplitToSequence"
+    "SplitToSequence Trilu"
 )
 
 

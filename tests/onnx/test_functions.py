@@ -163,6 +163,11 @@ def test_a_table_that_is_an_input():
     check(graph, function(graph), {"table": normal(9, 4), "i": np.array([8, 0, 0, -3])})
 
 
+def test_triangles():
+    graph = model("(double[n, 3, 4] x) => (double[n, 3, 4] y) { s = Sin(x) y = Trilu(s, k) }", k=1)
+    check(graph, function(graph), {"x": normal(2, 3, 4)})
+
+
 def test_lanes_that_no_output_has_are_not_computed():
     graph = model("(double[4] x) => (double[2] y) { r = Log(x) y = Gather(r, first) }", first=[0, 1])
     gradient = function(graph).vjp({"x": np.array([1.0, 2, 0, np.nan])}, {"y": np.ones(2)})["x"]
