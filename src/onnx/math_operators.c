@@ -1,5 +1,6 @@
 /* ONNX's elementwise operators. */
 #include "onnx/formula.h"
+#include "tensor/host.h"
 
 static Tensor is_zero(const Call *call, Tensor a) { return typed(equals(call, a, 0), TENSOR_BOOLEAN); }
 
@@ -123,7 +124,13 @@ static Tensor lower_pow(const Call *call) {
                   exponent.shape.rank <= base.shape.rank && !exponent.entries[0].value.id &&
                   exponent.entries[0].coefficient == 2;
     Tensor power = square ? mul(call, base, base) : lower_fold(call);
-    return base.type == TENSOR_REAL || square ? power : formula_toward_zero(call, power);
+    if (base.type == TENSOR_REAL || square) return power;
+    if (exponent.type == TENSOR_REAL) return formula_toward_zero(call, power);
+    /* A GPU's pow may fall a few digits short of a whole number. */
+    if (call->lowering->host && !tensor_is_constant(power))
+        host_require(call->lowering, power, -0x1p45, 0x1p45,
+                     "a power of integers passes 2^45, so it cannot be exact");
+    return formula_toward_zero(call, add(call, power, scale(call, unary(call, OP_SIGN, power), 0.25)));
 }
 
 static Tensor lower_reciprocal(const Call *call) { return over(call, number(call, 1), call->inputs[0]); }
