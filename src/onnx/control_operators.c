@@ -92,6 +92,39 @@ static Tensor stack(const Call *call, Tensors parts, int64_t axis) {
     return tensor_concat(call->lowering, parts.items, parts.count, own);
 }
 
+/* A turn reads only the one before it, so turns take two arenas in rotation. */
+typedef struct {
+    const Call *call;
+    Arena *arenas[2];
+    size_t done;
+} Turns;
+
+static Turns begin_turns(const Call *call) {
+    Trap *trap = call->lowering->graph->trap;
+    return (Turns){call, {arena_create(trap), arena_create(trap)}, 0};
+}
+
+static const Tensor *run_turn(Turns *turns, const OnnxModel *body, const Tensor *inputs) {
+    Lowering lowering = *turns->call->lowering;
+    Call call = *turns->call;
+    call.lowering = &lowering;
+    arena_clear(lowering.arena = turns->arenas[turns->done++ % 2]);
+    return run_body(&call, body, inputs);
+}
+
+/* A copy that outlasts the turns. */
+static Tensor keep(const Call *call, Tensor tensor) {
+    if (!tensor.entries) REFUSE(call->lowering, "an input is missing");
+    tensor.entries =
+        arena_copy(call->lowering->arena, tensor.entries, shape_size(&tensor.shape), sizeof(Entry));
+    return tensor;
+}
+
+static Tensor end_turns(const Turns *turns) {
+    for (size_t i = 0; i < COUNT_OF(turns->arenas); i++) arena_clear(turns->arenas[i]);
+    return turns->call->outputs[0];
+}
+
 static bool goes_on(const Call *call, Tensor condition) {
     if (condition.shape.domain || shape_size(&condition.shape) != 1 || condition.entries[0].value.id)
         REFUSE(call->lowering, "the number of its turns is not a constant");
@@ -109,15 +142,17 @@ static Tensor lower_loop(const Call *call) {
                                        : tensor_fill(lowering, (Shape){0}, TENSOR_BOOLEAN, entry_number(1));
     for (size_t i = 0; i < carried; i++) state[2 + i] = call->inputs[2 + i];
     Tensors *gathered = NEW(lowering->arena, Tensors, count);
+    Turns done = begin_turns(call);
     for (int64_t turn = 0; turn < turns && (!call_has_input(call, 1) || goes_on(call, state[1])); turn++) {
         state[0] = tensor_fill(lowering, (Shape){0}, TENSOR_INTEGER, entry_number((double)turn));
-        const Tensor *results = run_body(call, &body, state);
+        const Tensor *results = run_turn(&done, &body, state);
         memcpy(state + 1, results, (1 + carried) * sizeof *state);
-        for (size_t i = carried; i < count; i++) PUSH(lowering->arena, gathered[i], results[1 + i]);
+        for (size_t i = carried; i < count; i++)
+            PUSH(lowering->arena, gathered[i], keep(call, results[1 + i]));
     }
     for (size_t i = 0; i < count; i++)
-        call->outputs[i] = i < carried ? state[2 + i] : stack(call, gathered[i], 0);
-    return call->outputs[0];
+        call->outputs[i] = i < carried ? keep(call, state[2 + i]) : stack(call, gathered[i], 0);
+    return end_turns(&done);
 }
 
 /* Item `i` of a list attribute, which is all zeros if it is absent. */
@@ -143,6 +178,7 @@ static Tensor lower_scan(const Call *call) {
     size_t turns = sources->shape.dims[scanned_axis(call, *sources, 0)];
     Tensor *state = arena_copy(lowering->arena, call->inputs, given, sizeof *state);
     Tensors *gathered = NEW(lowering->arena, Tensors, count);
+    Turns done = begin_turns(call);
     for (size_t i = carried; i < count; i++)
         gathered[i] = (Tensors){NEW(lowering->arena, Tensor, turns), turns, turns};
     for (size_t turn = 0; turn < turns; turn++) {
@@ -152,18 +188,18 @@ static Tensor lower_scan(const Call *call) {
             size_t at = listed_or_zero(call, "scan_input_directions", i) ? turns - 1 - turn : turn;
             state[carried + i] = tensor_take(lowering, sources[i], axis, at);
         }
-        const Tensor *results = run_body(call, &body, state);
+        const Tensor *results = run_turn(&done, &body, state);
         memcpy(state, results, carried * sizeof *state);
         for (size_t i = carried; i < count; i++)
             gathered[i].items[listed_or_zero(call, "scan_output_directions", i - carried) ? turns - 1 - turn
                                                                                           : turn] =
-                results[i];
+                keep(call, results[i]);
     }
     for (size_t i = 0; i < count; i++)
         call->outputs[i] =
-            i < carried ? state[i]
+            i < carried ? keep(call, state[i])
                         : stack(call, gathered[i], listed_or_zero(call, "scan_output_axes", i - carried));
-    return call->outputs[0];
+    return end_turns(&done);
 }
 
 /* Sequences. The entries of one are the numbers of its tensors among the importer's items. */

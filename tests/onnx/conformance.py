@@ -186,6 +186,7 @@ def read_options():
     parser.add_argument(
         "--precision", default="float32", help="of the values of cases with no float64 tensor"
     )
+    parser.add_argument("--skip", default="^$", help="not the cases whose names this pattern finds")
     parser.add_argument("--match", default="", help="only the cases whose names this pattern finds")
     parser.add_argument(
         "--values", type=int, default=0, help="cases for each operator; 0 for all, -1 for none"
@@ -207,6 +208,7 @@ def main():
     chosen = [
         case for case in cases.load() if case.operators <= listed and re.search(options.match, case.name)
     ]
+    chosen = [case for case in chosen if not re.search(options.skip, case.name)]
     if options.seeds:
         for case in sample(chosen, 4):
             (options.seeds / case.name).write_bytes(cases.with_constants(case))

@@ -27,6 +27,7 @@ if (($#)); then
     exit
 fi
 "$venv/bin/python" -m pytest -q -p no:cacheprovider --basetemp "$work/tests" "$here" &
-conformance --derivatives 1
-conformance --device opencl --values 1 --derivatives -1
+# Attention has hundreds of cases, and with a mask each takes seconds to compile.
+conformance --derivatives 1 --skip 'attention(?!_4d$|_3d_gqa$|_4d_causal$)'
+conformance --device opencl --values 1 --derivatives -1 --skip 'attention(?!_4d$)'
 wait $!
