@@ -34,12 +34,11 @@ def scatter(data: Tensor, index: Tensor, updates: Tensor, axis: int = 0, reducti
     return data.scatter_reduce(axis, index, updates, f"a{reduction}")
 
 
-def take_slice(
-    data: Tensor, starts: Tensor, ends: Tensor, axes: Tensor, steps: Tensor | None = None
-) -> Tensor:
+def take_slice(data: Tensor, starts: Tensor, ends: Tensor, axes: Any = None, steps: Any = None) -> Tensor:
     slices = [slice(None)] * data.dim()
-    for place, axis in enumerate(axes.tolist()):
-        slices[axis] = slice(int(starts[place]), int(ends[place]), 1 if steps is None else int(steps[place]))
+    for place, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+        step = 1 if steps is None else int(steps[place])
+        slices[place if axes is None else int(axes[place])] = slice(start, end, step)
     return data[tuple(slices)]
 
 

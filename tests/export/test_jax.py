@@ -47,7 +47,7 @@ def attention(numbers, centers, neighbors, vectors):
     weights = jnp.exp(scores - jax.ops.segment_max(scores, centers, atoms)[centers])
     weights = weights / jax.ops.segment_sum(weights, centers, atoms)[centers]
     arrows = jax.ops.segment_sum(weights[:, None, None] * x[:, :, None] * vectors[:, None], centers, atoms)
-    features = jnp.concatenate([jax.vmap(lambda a: (a @ a.T).diagonal())(arrows), h - h.mean(0)], axis=1)
+    features = jnp.concatenate([jax.vmap(lambda a: (a @ a.T).sum(0))(arrows), h - h.mean(0)], axis=1)
     return jax.nn.gelu(features).mean(1)
 
 

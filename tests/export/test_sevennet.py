@@ -6,19 +6,28 @@ import sevenn.util
 import torch
 from sevenn.model_build import build_E3_equivariant_model
 
+MODAL = {
+    **{"use_modality": True, "_number_of_modalities": 2, "_modal_map": {"pbe": 0, "scan": 1}},
+    **{"use_modal_node_embedding": True, "use_modal_self_inter_intro": True, "use_modal_output_block": True},
+    **{"use_modal_wise_shift": True, "use_modal_wise_scale": False, "self_connection_type": "linear"},
+}
 
-@pytest.mark.parametrize("connection", ["nequip", "linear"])
-def test_checkpoint(exports, tmp_path, connection):
+
+@pytest.mark.parametrize(
+    ("changes", "flags"), [({}, []), (MODAL, ["--modal", "scan"])], ids=["plain", "modal"]
+)
+def test_checkpoint(exports, tmp_path, changes, flags):
     config = {
         **sevenn._const.DEFAULT_E3_EQUIVARIANT_MODEL_CONFIG,
         **sevenn.util.chemical_species_preprocess(["Si", "C", "O"]),
-        **{"channel": 4, "lmax": 1, "num_convolution_layer": 2, "self_connection_type": connection},
-        **{"conv_denominator": 1.0, "shift": -3.0, "scale": 2.0, "version": sevenn.__version__},
+        **{"channel": 4, "lmax": 1, "num_convolution_layer": 2, "version": sevenn.__version__},
+        **{"conv_denominator": 1.0, "shift": -3.0, "scale": 2.0, **changes},
     }
     torch.manual_seed(0)
     state = build_E3_equivariant_model(config).state_dict()
+    state["rescale_atomic_energy.shift"].normal_()
     torch.save({"config": config, "model_state_dict": state}, tmp_path / "checkpoint.pth")
-    exports("sevennet", tmp_path / "checkpoint.pth")
+    exports("sevennet", tmp_path / "checkpoint.pth", *flags)
 
 
 @pytest.mark.parametrize("words", [["7net-0"], ["7net-l3i5"], ["7net-mf-0", "--modal", "R2SCAN"]], ids=str)

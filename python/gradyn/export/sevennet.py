@@ -91,7 +91,8 @@ class SevenNetEnergies(torch.nn.Module):
         names = [name for name, _ in model.named_children()]
         self.layers = torch.nn.ModuleList(list(model)[: names.index("rescale_atomic_energy") + 1])
         self.register_buffer("kinds", element_table(sorted(model.type_map, key=model.type_map.get)))
-        self.register_buffer("modal", torch.tensor(model.modal_map[modal] if modal else 0))
+        # PyTorch reads an index of no dimensions as a Python number, which it cannot trace.
+        self.register_buffer("modal", torch.tensor([model.modal_map[modal] if modal else 0]))
 
     def forward(self, numbers: Tensor, centers: Tensor, neighbors: Tensor, vectors: Tensor) -> Tensor:
         data = {
