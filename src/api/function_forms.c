@@ -254,11 +254,12 @@ gradyn_status function_variant(const gradyn_function *function, gradyn_tensors i
     size_t count = signature->input_count;
     gradyn_status status = function_match(inputs, "input", signature->inputs, count, function->inputs, error);
     for (size_t i = 0; !status && i < count; i++) status = check_input(function, i, error);
-    if (status) return status;
-    for (*variant = *function->variants; *variant; *variant = (*variant)->next)
-        if (serves(&(*variant)->form, function->inputs, count, rows)) return GRADYN_OK;
-    if ((status = add_variant(function, function->inputs, ROWS_LEADING, ROWS_NONE, error))) return status;
-    *variant = *function->variants;
-    serves(&(*variant)->form, function->inputs, count, rows);
-    return GRADYN_OK;
+    /* The second search finds the variant that has just been added. */
+    for (int search = 0; !status; search++) {
+        for (*variant = *function->variants; *variant; *variant = (*variant)->next)
+            if (serves(&(*variant)->form, function->inputs, count, rows)) return GRADYN_OK;
+        status = search ? fail(error, GRADYN_INTERNAL_ERROR, "a function was traced for other sizes")
+                        : add_variant(function, function->inputs, ROWS_LEADING, ROWS_NONE, error);
+    }
+    return status;
 }

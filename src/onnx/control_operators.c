@@ -121,7 +121,7 @@ static Tensor keep(const Call *call, Tensor tensor) {
 }
 
 static Tensor end_turns(const Turns *turns) {
-    for (size_t i = 0; i < COUNT_OF(turns->arenas); i++) arena_clear(turns->arenas[i]);
+    for (size_t i = 0; i < 2; i++) arena_clear(turns->arenas[i]);
     return turns->call->outputs[0];
 }
 

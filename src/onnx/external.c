@@ -96,7 +96,7 @@ static uint64_t external_number(const Copier *copier, Reader tensor, const char 
 static const char *resolve(const Copier *copier, Bytes location) {
     Arena *arena = copier->arena;
     const char *name = location.size < PATH_MAX ? bytes_string(arena, location) : "";
-    if (!*name || *name == '/' || memchr(location.bytes, 0, location.size) ||
+    if (!location.size || !*name || *name == '/' || memchr(location.bytes, 0, location.size) ||
         strstr(text_format(arena, "/%s/", name), "/../"))
         FAIL(copier, GRADYN_BAD_MODEL, "its data must lie in the model's folder, not at '%.200s'", name);
     const char *slash = strrchr(copier->path, '/');

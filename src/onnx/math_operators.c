@@ -27,11 +27,22 @@ static Tensor keep_counts(const Call *call, Tensor rounded, Tensor exact) {
     return rounded;
 }
 
+/* A sum of integers is exact, and must not be merged into a sum of reals, whose small terms it would absorb.
+ * A floor keeps it apart. */
+static Tensor integers_as_reals(const Call *call, Tensor x) {
+    const Lowering *lowering = call->lowering;
+    bool sums = false;
+    for (size_t i = 0, size = shape_size(&x.shape); lowering->host && i < size; i++)
+        sums |= ir_node(lowering->graph, x.entries[i].value)->op == OP_COMBINE;
+    x = tensor_count_rows(lowering, x);
+    return sums ? unary(call, OP_FLOOR, x) : x;
+}
+
 static Tensor cast(const Call *call, TensorType type) {
     Tensor x = call->inputs[0];
     if (type == TENSOR_BOOLEAN && x.type != type) x = is_zero(call, is_zero(call, x));
     if (type_is_integer(type) && x.type == TENSOR_REAL) x = formula_toward_zero(call, x);
-    if (type == TENSOR_REAL && type_is_integer(x.type)) x = tensor_count_rows(call->lowering, x);
+    if (type == TENSOR_REAL && type_is_integer(x.type)) x = integers_as_reals(call, x);
     x.type = type;
     return x;
 }

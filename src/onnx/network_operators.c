@@ -152,7 +152,7 @@ static Tensor attended(const Call *call, size_t input, size_t heads) {
 }
 
 static Tensor forbid(const Call *call, Tensor bias, Tensor where) {
-    return choose(call, where, number(call, -INFINITY), bias);
+    return add(call, bias, choose(call, where, number(call, -INFINITY), number(call, 0)));
 }
 
 /* A mask that is too short forbids the keys beyond it. */

@@ -21,14 +21,14 @@ void scope_store(const Scope *scope, Slot *slot, Tensor tensor) {
 }
 
 Tensor scope_fetch(Scope *scope, Bytes name) {
-    for (Scope *owner = scope; owner; owner = owner->outer) {
+    for (Scope *owner = scope;; owner = owner->outer) {
         Slot *slot = scope_slot(owner, name);
         if (!slot->tensor.entries && slot->stored.bytes)
             scope_store(owner, slot,
                         onnx_decode_tensor(&scope->lowering, scope->importer->file, slot->stored));
         if (slot->tensor.entries && slot->uses) return slot->tensor;
+        if (!owner->outer) REFUSE_IN(scope, "nothing before it defines '%.*s'", BYTES_TEXT(name));
     }
-    REFUSE_IN(scope, "nothing before it defines '%.*s'", BYTES_TEXT(name));
 }
 
 void scope_count_node(const Scope *scope) {

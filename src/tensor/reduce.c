@@ -50,15 +50,25 @@ static uint32_t *share_of(Shares *shares, Value value) {
     return &shares->counts.items[number];
 }
 
-/* A value that gives t lanes to each of n results is either n lane reductions or t runs of n lanes.
- * The fewer nodes win. */
+/* A value that gives t lanes to each of n results is either n lane reductions or t runs of n lanes. The fewer
+ * nodes win, except that a function's fixed tensors stay whole through a short reduction: n scalars would
+ * split all that follows into n parts. */
+static bool suits_lanes(const Lowering *lowering, Value value, size_t terms, Shares *shares) {
+    enum { SHORT_REDUCTION = 32 };
+    const Node *node = ir_node(lowering->graph, value);
+    if (node->width == 1 || terms < 2) return false;
+    uint32_t results = *share_of(shares, value);
+    bool stays_whole = lowering->host && node->domain == DOMAIN_SYSTEMS && terms <= SHORT_REDUCTION;
+    return stays_whole ? results == 1 : terms >= results;
+}
+
 static void collapse_lanes(const Lowering *lowering, Op op, Terms *list, Shares *shares) {
     Graph *graph = lowering->graph;
     size_t kept = 0;
     for (size_t first = 0, end; first < list->count; first = end) {
         end = end_of_value(list, first);
         Value value = list->terms[first].value;
-        if (ir_width(graph, value) == 1 || end - first < 2 || end - first < *share_of(shares, value)) {
+        if (!suits_lanes(lowering, value, end - first, shares)) {
             memmove(list->terms + kept, list->terms + first, (end - first) * sizeof *list->terms);
             kept += end - first;
             continue;

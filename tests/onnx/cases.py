@@ -98,7 +98,7 @@ def convert(test):
     if any(value is None for value in inputs + outputs):
         return None
     given = {port.name: value for port, value in zip(model.graph.input, inputs, strict=False)}
-    ranged = test.name.startswith("test_range")
+    ranged = re.match("test_(range|[a-z]+window)", test.name)
     bound = {
         name: value
         for position, (name, value) in enumerate(given.items())

@@ -1,6 +1,7 @@
 """Runs ONNX's operator tests as functions, and checks their derivatives by finite differences.
 
-A case passes or is refused with a reason. A wrong value, or any other error, fails the run.
+A case passes or is refused with a reason. A wrong value, or any other error, fails the run. A few cases
+expect more digits than their own graph can give, which ONNX's evaluator shows: those are unattainable.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import cases
 import numpy as np
+from onnx.reference import ReferenceEvaluator
 
 import gradyn
 
@@ -115,6 +117,21 @@ def check_derivatives(group, options):
         compare_derivatives(*(cases.part(values, number, len(group)) for values in arrays))
 
 
+def is_unattainable(case, options):
+    """Whether ONNX's own evaluator misses the expected values too, and gives those that gradyn gives."""
+    found = ReferenceEvaluator(case.content).run(None, case.inputs | case.constants)
+    try:
+        check_values(
+            [dataclasses.replace(case, outputs=dict(zip(case.outputs, found, strict=True)))], options
+        )
+    except (AssertionError, gradyn.Error):
+        return False
+    pairs = zip(found, case.outputs.values(), strict=True)
+    return not all(
+        np.allclose(own, expected, case.rtol, case.atol, equal_nan=True) for own, expected in pairs
+    )
+
+
 def judge(check, group, options):
     """A verdict for each case. A group that does not pass is halved."""
     try:
@@ -124,6 +141,8 @@ def judge(check, group, options):
         refused = isinstance(error, gradyn.ModelError | gradyn.ArgumentError)
         verdict = "refused" if refused else "WRONG", " ".join(str(error).split())[:400]
     half = len(group) // 2
+    if not half and not refused and check is check_values and is_unattainable(group[0], options):
+        verdict = "unattainable", "ONNX's evaluator gives the same values, and not the expected ones"
     return judge(check, group[:half], options) + judge(check, group[half:], options) if half else [verdict]
 
 
@@ -139,7 +158,8 @@ def in_groups(chosen, size):
     """Cases with integers or doubles are computed in float64, which must not spread to the others."""
     kinds = {}
     for case in chosen:
-        kind = (has(case, "float64"), has(case, "int", "uint")) if size > 1 and loads(case) else case.name
+        integers = has(case, "int", "uint") or bool(case.operators & {"Cast", "CastLike"})
+        kind = (has(case, "float64"), integers) if size > 1 and loads(case) else case.name
         kinds.setdefault(kind, []).append(case)
     return [kind[first : first + size] for kind in kinds.values() for first in range(0, len(kind), size)]
 
@@ -158,7 +178,9 @@ def run(title, check, chosen, options):
                     passed.append(case)
                 else:
                     print(f"{verdict} {case.name}: {reason}", flush=True)
-    summary = f"{counts['passed']} passed, {counts['refused']} refused, {counts['WRONG']} wrong"
+    summary = ", ".join(
+        f"{counts[kind]} {kind.lower()}" for kind in ("passed", "refused", "unattainable", "WRONG")
+    )
     print(f"{title} on {options.device}: {summary}", flush=True)
     return passed, counts["WRONG"]
 

@@ -27,7 +27,7 @@ if (($#)); then
     exit
 fi
 "$venv/bin/python" -m pytest -q -p no:cacheprovider --basetemp "$work/tests" "$here" &
-# Attention has hundreds of cases, and with a mask each takes seconds to compile.
+# Attention has hundreds of cases, which take as long as all the others.
 conformance --derivatives 1 --skip 'attention(?!_4d$|_3d_gqa$|_4d_causal$)'
 conformance --device opencl --values 1 --derivatives -1 --skip 'attention(?!_4d$)'
 wait $!
