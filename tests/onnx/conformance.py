@@ -235,6 +235,8 @@ def main():
         for case in sample(chosen, 4):
             (options.seeds / case.name).write_bytes(cases.with_constants(case))
         return 0
+    # The first use of a device is not shared between threads.
+    load(next(filter(loads, chosen)), options.device, "float32").close()
     faults = 0
     if options.values >= 0:
         passed, faults = run("values", check_values, sample(chosen, options.values), options)
