@@ -239,7 +239,8 @@ def main():
     load(next(filter(loads, chosen)), options.device, "float32").close()
     faults = 0
     if options.values >= 0:
-        passed, faults = run("values", check_values, sample(chosen, options.values), options)
+        some = sample(list(filter(loads, chosen)), options.values) if options.values else chosen
+        passed, faults = run("values", check_values, some, options)
         if not options.match:
             faults += untested(listed, passed, "value") + (not options.values and len(passed) < FEWEST_PASSES)
     if options.derivatives >= 0:
