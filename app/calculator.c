@@ -1,8 +1,14 @@
 /* Connects the commands to the library's models and evaluators. */
 #include "calculator.h"
 
+#include <string.h>
+
 bool calculator_check(gradyn_status status, const gradyn_error *error, Failure *failure) {
-    return status == GRADYN_OK || FAIL(failure, "%s", error->message);
+    if (status == GRADYN_OK) return true;
+    int line = (int)strcspn(error->message, "\n");
+    failure_set(failure, STATUS_FAILED, "%.*s", line, error->message);
+    snprintf(failure->excerpt, sizeof failure->excerpt, "%.500s", error->message + line);
+    return false;
 }
 
 static void notify(void *context, gradyn_notice notice, const char *text) {

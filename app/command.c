@@ -93,6 +93,7 @@ ExitStatus command_main(int count, char *const *arguments) {
         return STATUS_DONE;
     fflush(stdout);
     console_say(failure.status > STATUS_SIGNALLED ? "" : "error: ", failure.message);
+    if (*failure.excerpt) fprintf(stderr, "%s\n", failure.excerpt + 1);
     if (failure.status == STATUS_USAGE) {
         print_usage(stderr, command);
         fprintf(stderr, "'gradyn %s%s--help' says more.\n", command ? command->name : "", command ? " " : "");

@@ -9,6 +9,7 @@ void failure_set(Failure *failure, ExitStatus status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(failure->message, sizeof failure->message, format, arguments);
+    failure->excerpt[0] = '\0';
     va_end(arguments);
     failure->status = status;
 }

@@ -15,6 +15,7 @@ typedef enum {
 typedef struct {
     ExitStatus status;
     char message[6000]; /* Room for a path and a message of the library. */
+    char excerpt[512];  /* Lines that follow it, each after a newline: those of a kernel's text. */
 } Failure;
 
 #define FAILURE_FORMAT(at) __attribute__((format(printf, at, (at) + 1)))

@@ -52,7 +52,9 @@ typedef enum {
 
 typedef struct {
     gradyn_status status;
-    char message[1020]; /* One line, always terminated. Atoms are counted from 0. */
+    /* One line, always terminated. Atoms are counted from 0. A fault in a kernel's text adds two more: the
+     * line of that text, and a caret. */
+    char message[1020];
 } gradyn_error;
 
 /* The version of the library in use, which may be later than this header's GRADYN_VERSION. */
@@ -104,9 +106,9 @@ typedef struct {
     int halo;     /* Nonzero: compile for a halo of ghosts. See gradyn_ghosts. */
 } gradyn_options;
 
-/* Reads an ONNX model and compiles it, or finds it in the cache; or reads a compiled model, whose machine
- * code is run and so must be trusted. `options` may be NULL. No other device than theirs is ever used.
- * External data must lie in the model's folder.
+/* Reads an ONNX model or the text of a kernel and compiles it, or finds it in the cache; or reads a compiled
+ * model, whose machine code is run and so must be trusted. `options` may be NULL. No other device than theirs
+ * is ever used. External data must lie in the model's folder.
  *
  * A compiled model keeps its own precision and exactness unless the options ask for more. Then, or if another
  * build of gradyn wrote it, it is rebuilt with a warning. One for another target is GRADYN_BAD_MODEL. */
@@ -471,6 +473,66 @@ typedef enum { GRADYN_FORWARD = 0, GRADYN_REVERSE = 1 } gradyn_mode;
 GRADYN_API gradyn_status gradyn_function_jacobian(gradyn_function *function, gradyn_tensors inputs,
                                                   const char *of, const char *by, gradyn_mode mode,
                                                   const gradyn_tensor *jacobian, gradyn_error *error);
+
+/* Kernels: a function of CUDA C that runs once for each thread, with its derivatives */
+
+typedef struct {
+    size_t struct_size;
+    int threads;      /* Of the CPU, as for an evaluator. */
+    const char *file; /* Names the source in messages. */
+} gradyn_kernel_options;
+
+/* A kernel belongs to one thread at a time. Its value, and each derivative for each choice of arguments, is
+ * compiled on first use and serves all lengths. It computes in the types that its text names; with
+ * GRADYN_FLOAT64, floats are computed as doubles. */
+typedef struct gradyn_kernel gradyn_kernel;
+
+/* `name` is that of a __global__ function, or NULL if there is only one. Both kinds of options may be NULL.
+ * `notify` may be called until the kernel is freed. Text outside the subset is GRADYN_BAD_MODEL. */
+GRADYN_API gradyn_status gradyn_kernel_create(const char *source, const char *name,
+                                              const gradyn_options *options,
+                                              const gradyn_kernel_options *kernel_options,
+                                              gradyn_kernel **kernel, gradyn_error *error);
+GRADYN_API void gradyn_kernel_free(gradyn_kernel *kernel);
+
+/* The tensors have no data. A pointer has rank 1 and the extent -1. They live as long as the kernel. */
+typedef struct {
+    size_t struct_size;
+    gradyn_tensors parameters; /* In order. */
+    gradyn_tensors outputs;    /* Those among them that it writes. */
+    size_t compiles;           /* How often this kernel has started a compiler. */
+} gradyn_kernel_info;
+
+GRADYN_API gradyn_status gradyn_kernel_describe(const gradyn_kernel *kernel, gradyn_kernel_info *info,
+                                                gradyn_error *error);
+
+/* Each call takes all arguments, by name. An array has its parameter's type and any shape. A scalar has one
+ * element, of any type that holds its value. A derivative has the type and size of the parameter that it
+ * names, which is real. No two arrays among the arguments may overlap, nor may a result overlap anything.
+ *
+ * An index outside its array, and a race between threads, is GRADYN_BAD_ARGUMENT. The arguments are then as
+ * they were. Only gradyn_kernel_run changes them at all. */
+GRADYN_API gradyn_status gradyn_kernel_run(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
+                                           gradyn_error *error);
+
+/* The kernel as a function: from all arguments as they are before it, to its outputs as they are after it.
+ * What is left out of `tangents` or `cotangents` is zero. */
+GRADYN_API gradyn_status gradyn_kernel_jvp(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
+                                           gradyn_tensors tangents, gradyn_tensors output_tangents,
+                                           gradyn_error *error);
+GRADYN_API gradyn_status gradyn_kernel_vjp(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
+                                           gradyn_tensors cotangents, gradyn_tensors gradients,
+                                           gradyn_error *error);
+/* How those gradients change along the tangents: the Hessian of the cotangents' sum of the outputs, times
+ * them. */
+GRADYN_API gradyn_status gradyn_kernel_hvp(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
+                                           gradyn_tensors cotangents, gradyn_tensors tangents,
+                                           gradyn_tensors products, gradyn_error *error);
+/* `jacobian` has either real type, and the shape [size of `of`, size of `by`]. Its name is not read. */
+GRADYN_API gradyn_status gradyn_kernel_jacobian(gradyn_kernel *kernel, size_t threads,
+                                                gradyn_tensors arguments, const char *of, const char *by,
+                                                gradyn_mode mode, const gradyn_tensor *jacobian,
+                                                gradyn_error *error);
 
 #ifdef __cplusplus
 }

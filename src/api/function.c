@@ -1,7 +1,6 @@
 /* Plain functions: loading one, and what it says of itself. */
 #include "api/function.h"
 
-#include <fenv.h>
 #include <stdlib.h>
 
 #include "api/structs.h"
@@ -10,12 +9,7 @@
 
 gradyn_status function_trap(const gradyn_function *function, void (*body)(Trap *trap, void *context),
                             void *context, gradyn_error *error) {
-    fenv_t host;
-    fegetenv(&host);
-    fesetenv(FE_DFL_ENV);
-    gradyn_status status = trap_run(function->name, COMPILE_MEMORY_LIMIT, body, context, error);
-    fesetenv(&host);
-    return status;
+    return stage_trap(function->name, COMPILE_MEMORY_LIMIT, body, context, error);
 }
 
 static void find_digest(gradyn_function *function) {
@@ -64,22 +58,14 @@ static gradyn_status read_options(gradyn_function *function, const gradyn_option
                                   const gradyn_function_options *given, gradyn_tensors *constants,
                                   gradyn_error *error) {
     gradyn_function_options own = {0};
-    gradyn_status status = GRADYN_OK;
-    if (options)
-        status = structs_read(&function->options, sizeof *options, options,
-                              SIZE_THROUGH(gradyn_options, notify_context), "gradyn_options", error);
-    if (!status && given)
-        status = structs_read(&own, sizeof own, given, SIZE_THROUGH(gradyn_function_options, constants),
-                              "gradyn_function_options", error);
-    if (status) return status;
-    gradyn_precision precision = function->options.precision;
-    if (precision != GRADYN_FLOAT32 && precision != GRADYN_FLOAT64)
-        return fail(error, GRADYN_BAD_ARGUMENT, "%d is not a precision", (int)precision);
-    if (own.threads < 0)
-        return fail(error, GRADYN_BAD_ARGUMENT, "the threads (%d) are negative", own.threads);
+    gradyn_status status =
+        given ? structs_read(&own, sizeof own, given, SIZE_THROUGH(gradyn_function_options, constants),
+                             "gradyn_function_options", error)
+              : GRADYN_OK;
     function->threads = own.threads;
     *constants = own.constants;
-    return devices_choose(function->options.device, &function->choice, error);
+    return status ? status
+                  : stage_read_options(options, own.threads, &function->options, &function->choice, error);
 }
 
 gradyn_status gradyn_function_load_bytes(const char *name, const void *bytes, size_t size,

@@ -2,15 +2,8 @@
 #ifndef API_FUNCTION_H
 #define API_FUNCTION_H
 
-#include "api/model.h"
+#include "api/stage.h"
 #include "function/function.h"
-
-typedef struct {
-    Plan *plan; /* Until `model` takes it over. Neither is there if the stage has nothing to compute. */
-    gradyn_model *model;
-    Workspace *workspace;
-    bool from_cache;
-} Stage;
 
 typedef struct Executable {
     struct Executable *next;

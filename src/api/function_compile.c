@@ -1,10 +1,7 @@
 /* From a function's form and a wish to loaded code, by way of the cache or the compiler. */
-#include <fenv.h>
 #include <stdlib.h>
 
 #include "api/function.h"
-#include "embedded.h"
-#include "plan/cache.h"
 
 typedef struct {
     gradyn_function *function;
@@ -17,11 +14,8 @@ static void make_key(Trap *trap, const Build *build, size_t stage, uint8_t key[S
     const gradyn_function *function = build->function;
     const Signature *signature = &function->signature;
     const Program *program = &build->executable->program;
-    const Device *device = function->choice.device;
     Sha256 hash;
-    sha256_begin(&hash);
-    const char *names[] = {"function", embedded_build_id, device->name, function->choice.facts.arch};
-    for (size_t i = 0; i < COUNT_OF(names); i++) sha256_add(&hash, names[i], strlen(names[i]) + 1);
+    stage_begin_key(&hash, "function", &function->choice);
     sha256_add(&hash, function->digest, sizeof function->digest);
     size_t choices[] = {program->precision, program->wish.want, stage};
     sha256_add(&hash, choices, sizeof choices);
@@ -33,9 +27,7 @@ static void make_key(Trap *trap, const Build *build, size_t stage, uint8_t key[S
         sha256_add(&hash, head, sizeof head);
         sha256_add(&hash, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
     }
-    gradyn_error error;
-    if (device->identify(device, &hash, &error)) trap_raise(trap, error.status, "%s", error.message);
-    sha256_end(&hash, key);
+    stage_end_key(trap, &hash, &function->choice, key);
 }
 
 static void find_plan(const Build *build, const Settings *settings, const Trace *trace, Outputs outputs,
@@ -44,24 +36,13 @@ static void find_plan(const Build *build, const Settings *settings, const Trace 
     Stage *stage = &build->executable->stages[number];
     uint8_t key[SHA256_BYTES];
     make_key(trace->frame.graph->trap, build, number, key);
-    void *bytes;
-    size_t size;
-    if (!build->afresh && !settings->dump && cache_load(function->options.cache, key, &bytes, &size)) {
-        stage->from_cache = plan_is_whole(bytes, size);
-        stage->plan = stage->from_cache ? bytes : NULL;
-        if (stage->plan) return;
-        free(bytes);
-    }
+    if (!build->afresh && stage_find(stage, &function->options, settings, key)) return;
     if (function->fixed_because.status)
         compile_notify(settings, GRADYN_WARNING, "other sizes may need another compile, because of %s",
                        function->fixed_because.message);
     function->compiles++;
     stage->plan = compile_program(settings, &trace->frame, outputs.items, outputs.count);
-    gradyn_error warning;
-    if (cache_store(function->options.cache, key, stage->plan, plan_size(stage->plan), &warning))
-        compile_notify(settings, GRADYN_WARNING,
-                       "the cache cannot be written, so the function will be compiled again next time: %s",
-                       warning.message);
+    stage_store(stage, &function->options, settings, key);
 }
 
 /* The links are worked out anew even if the plans are cached: a build of gradyn always gives the same. */
@@ -76,43 +57,16 @@ static void find_plans(Trap *trap, void *context) {
     Trace *trace = trace_function(trap, signature, build->form);
     program->precision =
         program_needs_float64(trace, signature) ? GRADYN_FLOAT64 : function->options.precision;
-    const char *dump = getenv("GRADYN_DUMP");
-    Settings settings = {.device = function->choice.device,
-                         .arch = function->choice.facts.arch,
-                         .target = compile_target(function->choice.device, program->precision),
-                         .exact = true,
-                         .dump = dump && *dump ? dump : NULL,
-                         .notify = function->options.notify,
-                         .notify_context = function->options.notify_context};
+    Settings settings = stage_settings(&function->options, &function->choice, program->precision);
     const Outputs *outputs = program_build(program, trace, signature, settings.target);
     build->executable->stages = KEEP(trap, &program->kept, Stage, program->stage_count);
     for (size_t stage = 0; stage < program->stage_count; stage++)
         if (outputs[stage].count) find_plan(build, &settings, trace, outputs[stage], stage);
 }
 
-static gradyn_status load_stage(const gradyn_function *function, Stage *stage, gradyn_error *error) {
-    const Device *device = function->choice.device;
-    Plan *plan = stage->plan;
-    stage->plan = NULL;
-    gradyn_status status = model_from_plan(device, function->choice.number, plan, &stage->model, error);
-    if (status) return status;
-    /* Threads start in their creator's floating-point mode. */
-    fenv_t host;
-    fegetenv(&host);
-    fesetenv(FE_DFL_ENV);
-    status = device->create(stage->model->loaded, &(gradyn_evaluator_options){.threads = function->threads},
-                            &stage->workspace, error);
-    fesetenv(&host);
-    return status;
-}
-
 void function_free_executable(Executable *executable) {
-    for (size_t i = 0; executable->stages && i < executable->program.stage_count; i++) {
-        Stage *stage = &executable->stages[i];
-        if (stage->workspace) stage->model->device->destroy(stage->workspace);
-        gradyn_model_free(stage->model);
-        free(stage->plan);
-    }
+    for (size_t i = 0; executable->stages && i < executable->program.stage_count; i++)
+        stage_free(&executable->stages[i]);
     kept_free(executable->program.kept);
     free(executable);
 }
@@ -125,7 +79,7 @@ static gradyn_status add_executable(Build build, Variant *variant, Wish wish, gr
     bool stale = false;
     for (size_t i = 0; !status && i < executable->program.stage_count; i++) {
         Stage *stage = &executable->stages[i];
-        if (stage->plan) status = load_stage(build.function, stage, error);
+        if (stage->plan) status = stage_load(stage, &build.function->choice, build.function->threads, error);
         stale = status && status != GRADYN_NO_MEMORY && stage->from_cache;
     }
     if (status) {

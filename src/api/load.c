@@ -1,10 +1,9 @@
 /* From a model's bytes to a plan, by way of a compiled model, the cache or the compiler. */
-#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "api/model.h"
+#include "api/stage.h"
 #include "api/structs.h"
 #include "compile/compile.h"
 #include "device/cc_target.h"
@@ -62,20 +61,25 @@ static gradyn_status prepare(Request *request, FilePart bytes, const gradyn_opti
     return GRADYN_OK;
 }
 
-/* Compiling meets NaN and infinity, on which the host may trap; and its rounding must not reach the cache. */
 static gradyn_status run_stage(void (*stage)(Trap *trap, void *context), Request *request,
                                gradyn_error *error) {
-    fenv_t host;
-    fegetenv(&host);
-    fesetenv(FE_DFL_ENV);
-    gradyn_status status = trap_run(request->name, COMPILE_MEMORY_LIMIT, stage, request, error);
-    fesetenv(&host);
-    return status;
+    return stage_trap(request->name, COMPILE_MEMORY_LIMIT, stage, request, error);
+}
+
+static bool is_kernel(const Request *request) {
+    return lang_recognise(request->source.bytes, request->source.size);
+}
+static Source text_of(const Request *request) {
+    return (Source){request->name, request->source.bytes, request->source.size};
 }
 
 static void import(Trap *trap, void *context) {
     const Request *request = context;
-    onnx_import_potential(trap, request->source.bytes, request->source.size);
+    Source text = text_of(request);
+    if (is_kernel(request))
+        lang_read_potential(trap, &text, false, &(Contract){0});
+    else
+        onnx_import_potential(trap, request->source.bytes, request->source.size);
 }
 
 static gradyn_status make_key(Request *request, gradyn_error *error) {
@@ -92,9 +96,9 @@ static gradyn_status make_key(Request *request, gradyn_error *error) {
     sha256_end(&hash, request->key);
     /* Nobody should install a compiler only to learn that the model is bad. */
     gradyn_error fault;
-    if (status && run_stage(import, request, &fault) == GRADYN_BAD_MODEL)
-        return fail(error, fault.status, "%s", fault.message);
-    return status;
+    if (!status || run_stage(import, request, &fault) != GRADYN_BAD_MODEL) return status;
+    if (error) *error = fault;
+    return fault.status;
 }
 
 static bool find_cached(Request *request) {
@@ -113,6 +117,11 @@ static bool find_cached(Request *request) {
 static void compile(Trap *trap, void *context) {
     Request *request = context;
     compile_notify(&request->settings, GRADYN_PROGRESS, "reading the model");
+    if (is_kernel(request)) {
+        Source text = text_of(request);
+        request->plan = compile_kernel_potential(trap, &request->settings, &text);
+        return;
+    }
     Imported imported = onnx_import_potential(trap, request->source.bytes, request->source.size);
     request->plan = compile_potential(&request->settings, &imported);
 }
@@ -280,8 +289,8 @@ static bool same_file(const char *one, const char *other) {
 
 static gradyn_status write_compiled(Request *request, const char *output, gradyn_error *error) {
     if (!request->file.build_id && same_file(request->name, output))
-        return fail(error, GRADYN_BAD_ARGUMENT,
-                    "%.800s is the ONNX model itself; give the output another name", output);
+        return fail(error, GRADYN_BAD_ARGUMENT, "%.800s is the model itself; give the output another name",
+                    output);
     if (request->settings.hessians || request->settings.halo)
         return fail(error, GRADYN_BAD_ARGUMENT,
                     "a compiled model cannot hold `hessians` or `halo`; ask for them when it is loaded");

@@ -66,6 +66,12 @@ void trap_raise(Trap *trap, gradyn_status status, const char *format, ...) {
     longjmp(trap->target, 1);
 }
 
+void trap_throw(Trap *trap, const gradyn_error *error) {
+    if (trap->error) *trap->error = *error;
+    trap->status = error->status;
+    longjmp(trap->target, 1);
+}
+
 void trap_place(Trap *trap, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

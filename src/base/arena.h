@@ -18,6 +18,8 @@ typedef struct Arena Arena;
 gradyn_status trap_run(const char *subject, size_t limit, void (*body)(Trap *trap, void *context),
                        void *context, gradyn_error *error);
 _Noreturn void trap_raise(Trap *trap, gradyn_status status, const char *format, ...) PRINTF_LIKE(3, 4);
+/* The same with a finished message. */
+_Noreturn void trap_throw(Trap *trap, const gradyn_error *error);
 /* Names the place, after the subject, in later messages. "" names none. */
 void trap_place(Trap *trap, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -3,7 +3,7 @@
 
 #include "compile/compile.h"
 
-static void dump_code(const Settings *settings, Arena *arena, const Tables *tables, Texts sources) {
+static void dump_schedules(const Settings *settings, Arena *arena, const Tables *tables) {
     Text text = {.arena = arena};
     for (size_t i = 0, kernels = 0; i < tables->schedules.count;
          kernels += tables->schedules.items[i++].kernels.count) {
@@ -11,9 +11,6 @@ static void dump_code(const Settings *settings, Arena *arena, const Tables *tabl
         compile_print_schedule(&text, &tables->schedules.items[i], kernels);
     }
     compile_dump(settings, "plan.txt", text);
-    for (size_t i = 0; i < sources.count; i++)
-        if (sources.items[i].size)
-            compile_dump(settings, text_format(arena, "kernels-%zu.c", i), sources.items[i]);
 }
 
 typedef struct {
@@ -88,6 +85,20 @@ static Plan *build(const Settings *settings, Arena *arena, Draft *draft, Texts s
     return plan;
 }
 
+static Plan *emit_and_build(const Settings *settings, Draft *draft, const Programs *programs) {
+    Emitted emitted = settings->target.gpu ? emit_gpu(programs) : emit_cpu(programs);
+    for (size_t i = 0; settings->dump && i < emitted.sources.count; i++)
+        if (emitted.sources.items[i].size)
+            compile_dump(settings, text_format(programs->arena, "kernels-%zu.c", i),
+                         emitted.sources.items[i]);
+    draft->head.precision = settings->target.real_size == sizeof(double) ? GRADYN_FLOAT64 : GRADYN_FLOAT32;
+    set_section(draft, SECTION_CONSTANTS, programs->constants->reals, programs->constants->count,
+                settings->target.real_size);
+    set_section(draft, SECTION_LAUNCHES, emitted.launches.items, emitted.launches.count, sizeof(PlanLaunch));
+    set_section(draft, SECTION_WORDS, emitted.words.items, emitted.words.count, sizeof(int32_t));
+    return build(settings, programs->arena, draft, emitted.sources);
+}
+
 static void describe_arrays(Plan *head, const Graph *graph, Arena *arena, const Output *outputs,
                             size_t count) {
     static const ArrayUse uses_by_role[] = {
@@ -113,7 +124,6 @@ Plan *compile_assemble(const Settings *settings, const Potential *potential, con
                        const Output *outputs, size_t count) {
     Arena *arena = arena_create(potential->graph->trap);
     Draft draft = {.head = *head};
-    draft.head.precision = settings->target.real_size == sizeof(double) ? GRADYN_FLOAT64 : GRADYN_FLOAT32;
     describe_arrays(&draft.head, potential->graph, arena, outputs, count);
     const Schedule *model = schedule_program(arena, potential->graph, settings->target, outputs, count);
     for (size_t i = 0; i < model->kernels.count; i++)
@@ -121,15 +131,33 @@ Plan *compile_assemble(const Settings *settings, const Potential *potential, con
 
     Constants constants = constants_create(arena, settings->target);
     Tables tables = compile_tables(settings, potential, head->cutoff, model, &constants);
-    Programs programs = {
-        arena, &constants, tables.places, tables.schedules.items, tables.schedules.count, head->cutoff > 0};
-    Emitted emitted = settings->target.gpu ? emit_gpu(&programs) : emit_cpu(&programs);
-    if (settings->dump) dump_code(settings, arena, &tables, emitted.sources);
-
+    Programs programs = {arena,
+                         &constants,
+                         tables.places,
+                         tables.schedules.items,
+                         tables.schedules.count,
+                         .is_potential = head->cutoff > 0};
+    if (settings->dump) dump_schedules(settings, arena, &tables);
     add_programs(&draft, arena, &tables);
     add_tables(&draft, &tables);
-    set_section(&draft, SECTION_CONSTANTS, constants.reals, constants.count, settings->target.real_size);
-    set_section(&draft, SECTION_LAUNCHES, emitted.launches.items, emitted.launches.count, sizeof(PlanLaunch));
-    set_section(&draft, SECTION_WORDS, emitted.words.items, emitted.words.count, sizeof(int32_t));
-    return build(settings, arena, &draft, emitted.sources);
+    return emit_and_build(settings, &draft, &programs);
+}
+
+/* One phase, in which each tile runs the passes in turn. */
+Plan *compile_nest(const Settings *settings, const Nest *nest, Passes passes, const Plan *head) {
+    Arena *arena = arena_create(nest->graph->trap);
+    Draft draft = {.head = *head};
+    draft.head.is_nest = true;
+    draft.head.kernel_count = (uint32_t)passes.count;
+    PlanStep *steps = NEW(arena, PlanStep, passes.count + 1);
+    for (uint32_t i = 0; i < passes.count; i++)
+        steps[i] = (PlanStep){STEP_KERNEL, i, .directed = passes.items[i].launch.directed};
+    steps[passes.count].kind = STEP_BARRIER;
+    PlanProgram *program = NEW(arena, PlanProgram, 1);
+    program->step_count = (uint32_t)passes.count + 1;
+    set_section(&draft, SECTION_PROGRAMS, program, 1, sizeof *program);
+    set_section(&draft, SECTION_STEPS, steps, program->step_count, sizeof *steps);
+    Constants constants = constants_create(arena, settings->target);
+    return emit_and_build(settings, &draft,
+                          &(Programs){arena, &constants, .is_potential = head->cutoff > 0, nest, passes});
 }

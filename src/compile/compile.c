@@ -176,3 +176,17 @@ Plan *compile_program(const Settings *settings, const Potential *frame, const Ou
     for (size_t i = 0; i < count; i++) outputs[i].value = pipeline.results[i];
     return compile_assemble(settings, frame, &(Plan){0}, outputs, count);
 }
+
+Plan *compile_kernel_potential(Trap *trap, const Settings *given, const Source *source) {
+    Contract contract;
+    Nest *nest = lang_read_potential(trap, source, given->target.real_size == sizeof(double), &contract);
+    Settings settings = *given;
+    settings.target = compile_target(settings.device, nest->wide ? GRADYN_FLOAT64 : GRADYN_FLOAT32);
+    Imported imported = {.cutoff = contract.cutoff, .element_count = contract.element_count};
+    memcpy(imported.elements, contract.elements, sizeof imported.elements);
+    Plan head = begin_plan(&settings, &imported);
+    head.depth = 1;
+    head.arrays[ARRAY_TANGENTS] = (PlanArray){USE_READ, DOMAIN_PAIRS, 0, 3, true};
+    head.arrays[ARRAY_CURVATURES] = (PlanArray){USE_WRITE, DOMAIN_PAIRS, 0, 3, true};
+    return compile_nest(&settings, nest, nest_potential(nest, settings.halo, settings.hessians), &head);
+}

@@ -4,6 +4,7 @@
 
 #include "device/device.h"
 #include "emit/emit.h"
+#include "lang/lang.h"
 #include "onnx/contract.h"
 #include "spline/spline.h"
 
@@ -29,11 +30,16 @@ Plan *compile_potential(const Settings *settings, const Imported *imported);
  * ARRAY_FIRST_FREE, and an index takes two numbers. A wide output owns its lanes up to target_pad. */
 Plan *compile_program(const Settings *settings, const Potential *frame, const Output *outputs, size_t count);
 
+/* The same for a potential that is the text of a kernel. It computes in float64 if that text does. */
+Plan *compile_kernel_potential(Trap *trap, const Settings *settings, const Source *source);
+
 /* assemble.c */
 
 /* Schedules the outputs, emits and builds their code, and completes the plan that begins with `head`. */
 Plan *compile_assemble(const Settings *settings, const Potential *potential, const Plan *head,
                        const Output *outputs, size_t count);
+
+Plan *compile_nest(const Settings *settings, const Nest *nest, Passes passes, const Plan *head);
 
 /* report.c */
 

@@ -19,9 +19,11 @@ gradyn_status device_find_species(const Plan *plan, const int32_t *numbers, size
 }
 
 gradyn_status device_not_finite(const Plan *plan, size_t atom, gradyn_error *error) {
-    return fail(error, GRADYN_NOT_FINITE, "the model's energy or forces are not finite at atom %zu%s", atom,
-                plan->precision == GRADYN_FLOAT64 ? ""
-                                                  : "; if atoms are very close, float64 may have the range");
+    return fail(
+        error, GRADYN_NOT_FINITE, "the model's energy or forces are not finite at atom %zu%s", atom,
+        plan->is_nest ? ", or its kernel uses an index there that is outside an array or the atom's own pairs"
+        : plan->precision == GRADYN_FLOAT64 ? ""
+                                            : "; if atoms are very close, float64 may have the range");
 }
 
 gradyn_status device_too_many_triplets(const Plan *plan, size_t atom, gradyn_error *error) {

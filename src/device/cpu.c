@@ -176,5 +176,5 @@ static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
     info->searches = workspace->neighbors ? neighbors_searches(workspace->neighbors) : 0;
 }
 
-const Device device_cpu = {"cpu",  NULL,   count,   probe,    identify, build,     load,
-                           unload, create, destroy, evaluate, describe, cpu_invoke};
+const Device device_cpu = {"cpu",  NULL,   count,   probe,    identify, build,      load,
+                           unload, create, destroy, evaluate, describe, cpu_invoke, cpu_run_nest};

@@ -111,4 +111,8 @@ gradyn_status cpu_hessian(Workspace *workspace, const Job *job, gradyn_error *er
 
 gradyn_status cpu_invoke(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
 
+/* cpu_nest.c */
+
+gradyn_status cpu_run_nest(Workspace *workspace, const NestCall *call, gradyn_error *error);
+
 #endif

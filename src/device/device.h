@@ -5,6 +5,7 @@
 #include "device/cc.h"
 #include "driver/driver.h"
 #include "neighbors/neighbors.h"
+#include "plan/nest.h"
 #include "plan/plan.h"
 
 /* A plan's code and constants, ready on the device; and an evaluator's work space there. Each back end has
@@ -70,6 +71,7 @@ struct Device {
                               gradyn_error *error);
     void (*describe)(const Workspace *workspace, gradyn_evaluator_info *info);
     gradyn_status (*invoke)(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
+    gradyn_status (*run_nest)(Workspace *workspace, const NestCall *call, gradyn_error *error);
 };
 
 extern const Device device_cpu, device_cuda, device_hip, device_opencl;

@@ -8,7 +8,7 @@
 
 #include "ir/ir.h"
 
-/* Stores in `result_tangents` how the results change when the inputs change by `input_tangents`. */
+/* Stores in `result_tangents` how the results change when the inputs or loads change by `input_tangents`. */
 void diff_forward(Graph *graph, const Value *inputs, const Value *input_tangents, size_t input_count,
                   const Value *results, Value *result_tangents, size_t result_count);
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "diff/diff.h"
+#include "ir/scalar.h"
 
 /* A node y with its arguments x and their tangents dx, which are zero rather than absent. */
 typedef struct {
@@ -46,6 +47,59 @@ static Value slope(const Site *site) {
 }
 
 static Value forward_unary(const Site *site) { return ir_mul(site->graph, slope(site), site->dx[0]); }
+
+static Value call(const Site *site, Callee callee, Value x) {
+    return ir_call(site->graph, callee, x, (Value){0});
+}
+
+static Value square_plus(const Site *site, Value value, double addend) {
+    return ir_add(site->graph, ir_mul(site->graph, value, value), number(site, addend));
+}
+
+static Value call_slope(const Site *site) {
+    Graph *graph = site->graph;
+    Value x = site->x[0], y = site->y;
+    switch ((Callee)site->node->detail) {
+    case CALL_tan: return square_plus(site, y, 1);
+    case CALL_asin: return reciprocal(site, ir_unary(graph, OP_SQRT, one_minus_square(site, x)));
+    case CALL_sinh: return call(site, CALL_cosh, x);
+    case CALL_cosh: return call(site, CALL_sinh, x);
+    case CALL_asinh: return reciprocal(site, ir_unary(graph, OP_SQRT, square_plus(site, x, 1)));
+    case CALL_acosh: return reciprocal(site, ir_unary(graph, OP_SQRT, square_plus(site, x, -1)));
+    case CALL_atanh: return reciprocal(site, one_minus_square(site, x));
+    case CALL_exp2: return ir_scale(graph, y, M_LN2);
+    case CALL_expm1: return ir_unary(graph, OP_EXP, x);
+    case CALL_log2: return ir_scale(graph, reciprocal(site, x), M_LOG2E);
+    case CALL_log10: return ir_scale(graph, reciprocal(site, x), M_LOG10E);
+    case CALL_log1p: return reciprocal(site, ir_add(graph, x, number(site, 1)));
+    case CALL_erfc:
+        return ir_scale(graph, ir_unary(graph, OP_EXP, ir_scale(graph, ir_mul(graph, x, x), -1)),
+                        -M_2_SQRTPI);
+    case CALL_cbrt:
+        return ir_select(graph, y, reciprocal(site, ir_scale(graph, ir_mul(graph, y, y), 3)),
+                         number(site, 0));
+    case CALL_copysign: return ir_mul(graph, ir_unary(graph, OP_SIGN, x), ir_unary(graph, OP_SIGN, y));
+    default: return number(site, 0); /* The ways of rounding. */
+    }
+}
+
+static Value forward_call(const Site *site) {
+    Graph *graph = site->graph;
+    const Value *x = site->x, *dx = site->dx;
+    switch ((Callee)site->node->detail) {
+    case CALL_atan2:
+        return ir_mul(graph, ir_sub(graph, ir_mul(graph, x[1], dx[0]), ir_mul(graph, x[0], dx[1])),
+                      reciprocal(site, ir_add(graph, ir_mul(graph, x[0], x[0]), ir_mul(graph, x[1], x[1]))));
+    case CALL_hypot:
+        return ir_mul(graph, ir_add(graph, ir_mul(graph, x[0], dx[0]), ir_mul(graph, x[1], dx[1])),
+                      ir_select(graph, site->y, reciprocal(site, site->y), number(site, 0)));
+    case CALL_fmod: {
+        Value whole = call(site, CALL_round, ir_binary(graph, OP_DIV, ir_sub(graph, x[0], site->y), x[1]));
+        return ir_sub(graph, dx[0], ir_mul(graph, whole, dx[1]));
+    }
+    default: return ir_mul(graph, call_slope(site), dx[0]);
+    }
+}
 
 static Value forward_step(const Site *site) { return number(site, 0); }
 
@@ -135,17 +189,17 @@ static Value (*const rules[OP_COUNT])(const Site *site) = {
     [OP_LESS_EQUAL] = forward_step,
     [OP_EQUAL] = forward_step,
     [OP_SELECT] = forward_select,
+    [OP_CALL] = forward_call,
+    [OP_NARROW] = forward_keep,
 };
 
 typedef struct {
     Graph *graph;
-    const Value *inputs, *tangents;
-    size_t count;
+    const Value *tangents; /* By node. */
 } Seeds;
 
 static Value leaf_tangent(const Seeds *seeds, Value value) {
-    for (size_t i = 0; i < seeds->count; i++)
-        if (seeds->inputs[i].id == value.id) return seeds->tangents[i];
+    if (seeds->tangents[value.id].id) return seeds->tangents[value.id];
     return ir_number(seeds->graph, ir_node(seeds->graph, value)->domain == DOMAIN_SAMPLES);
 }
 
@@ -157,16 +211,19 @@ static Value tangent(void *context, Value value, const Value *dx) {
     bool moves = false;
     for (uint32_t i = 0; i < site.node->arity; i++)
         moves |= !ir_node(graph, dx[i])->target && !ir_is_zero(graph, dx[i]);
-    Value result = site.node->op == OP_INPUT ? leaf_tangent(seeds, value)
-                   : !moves                  ? ir_number(graph, 0)
-                   : rules[site.node->op]    ? rules[site.node->op](&site)
-                                             : forward_unary(&site);
+    Value result = site.node->op == OP_INPUT || site.node->op == OP_LOAD ? leaf_tangent(seeds, value)
+                   : !moves                                              ? ir_number(graph, 0)
+                   : rules[site.node->op]                                ? rules[site.node->op](&site)
+                                                                         : forward_unary(&site);
     return ir_splat(graph, result, site.node->width);
 }
 
 void diff_forward(Graph *graph, const Value *inputs, const Value *input_tangents, size_t input_count,
                   const Value *results, Value *result_tangents, size_t result_count) {
     memmove(result_tangents, results, result_count * sizeof *results);
-    ir_rewrite(graph, result_tangents, result_count, tangent,
-               &(Seeds){graph, inputs, input_tangents, input_count});
+    Arena *arena = arena_create(graph->trap);
+    Value *tangents = NEW(arena, Value, graph->nodes.count);
+    for (size_t i = 0; i < input_count; i++) tangents[inputs[i].id] = input_tangents[i];
+    ir_rewrite(graph, result_tangents, result_count, tangent, &(Seeds){graph, tangents});
+    arena_clear(arena);
 }

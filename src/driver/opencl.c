@@ -1,4 +1,5 @@
 /* The driver for OpenCL 1.2 and later, through the system's ICD loader. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,8 +78,8 @@ static gradyn_status opencl_compile(const char *arch, const char *source, void *
 /* Devices */
 
 /* GPUs come first, so that opencl:0 is one if there is any. A platform that fails has no devices. */
-static gradyn_status list_devices(OpenclApi *api, Device devices[MOST_DEVICES], int *count,
-                                  gradyn_error *error) {
+static gradyn_status enumerate(OpenclApi *api, Device devices[MOST_DEVICES], int *count,
+                               gradyn_error *error) {
     static const uint64_t types[] = {OPENCL_DEVICE_TYPE_GPU, OPENCL_DEVICE_TYPE_ACCELERATOR,
                                      OPENCL_DEVICE_TYPE_CPU};
     *count = 0;
@@ -104,6 +105,16 @@ static gradyn_status list_devices(OpenclApi *api, Device devices[MOST_DEVICES], 
     if (*count) return GRADYN_OK;
     return fail(error, GRADYN_NO_DEVICE, "no OpenCL device: the installed platforms (%u) offer none",
                 platform_count);
+}
+
+/* A platform sets itself up when it is first asked, and PoCL crashes if two threads do that at once. */
+static gradyn_status list_devices(OpenclApi *api, Device devices[MOST_DEVICES], int *count,
+                                  gradyn_error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    gradyn_status status = enumerate(api, devices, count, error);
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 static gradyn_status opencl_count(int *count, gradyn_error *error) {

@@ -25,6 +25,22 @@ static void print_product(Text *text, const Emitter *emitter, const Schedule *sc
     text_add(text, "};\nmultiply(launch, &product);\n}\n");
 }
 
+static void add_passes(const Programs *programs, Arena *scratch, Emitted *emitted, Text *shared,
+                       Text *table) {
+    const char *prelude =
+        text_format(programs->arena, "#define REAL_SIZE %u\n#define DOMAIN_ATOMS %d\n%s%s%s",
+                    programs->constants->target.real_size, DOMAIN_ATOMS, embedded_launch, embedded_nest_cpu,
+                    embedded_nest_operations);
+    for (size_t i = 0; i < programs->passes.count; i++) {
+        const char *name = text_format(scratch, "kernel_%zu", i);
+        emit_pass(emit_source_for_loop(programs->arena, &emitted->sources, 1, prelude), scratch,
+                  programs->nest, &programs->passes.items[i], !programs->is_potential, name);
+        text_add(shared, "void %s(const Launch *launch);\n", name);
+        text_add(table, "%s, ", name);
+        arena_clear(scratch);
+    }
+}
+
 Emitted emit_cpu(const Programs *programs) {
     Arena *arena = programs->arena, *scratch = arena_create(arena_trap(arena));
     const Target *target = &programs->constants->target;
@@ -57,6 +73,7 @@ Emitted emit_cpu(const Programs *programs) {
             arena_clear(scratch);
         }
     }
+    add_passes(programs, scratch, &emitted, &shared, &table);
     text_add(&shared,
              "static const CpuKernel kernels[] = {%s};\nconst CpuExports exports = {kernels, merge, "
              "vector_functions};\n",

@@ -3,6 +3,7 @@
 #define EMIT_EMIT_H
 
 #include "emit/printer.h"
+#include "nest/nest.h"
 #include "plan/gpu.h"
 
 typedef LIST(Text) Texts;
@@ -23,6 +24,9 @@ typedef struct {
     const Schedule *schedules;
     size_t count;
     bool is_potential;
+    /* In place of schedules: the passes of a nest. */
+    const Nest *nest;
+    Passes passes;
 } Programs;
 
 /* Sources that link into one library, whose `exports` list the kernels. */
@@ -42,6 +46,11 @@ void emit_cpu_loop(Text *text, Printer *printer, const char *name);
 PlanLaunch emit_gpu_loop(Text *text, Printer *printer, const char *name);
 
 enum { EMIT_GPU_BATCH = 16 };
+
+/* nest.c */
+
+/* Appends the function `name`. If it `peels`, the threads in the interior get a loop of their own. */
+void emit_pass(Text *text, Arena *arena, const Nest *nest, const Pass *pass, bool peels, const char *name);
 
 /* product.c */
 

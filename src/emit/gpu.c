@@ -39,6 +39,7 @@ static const struct {
     SAME(SPLINE_SUPPORT),
     SAME(SPLINE_ORDERS),
     SAME(LAST_ELEMENT),
+    SAME(NEST_WORDS),
     SAME(REPORT_UNKNOWN_ATOM),
     SAME(REPORT_NOT_FINITE_ATOM),
     SAME(REPORT_TILE_PAIRS),
@@ -85,6 +86,22 @@ static PlanLaunch add_product(const Emitter *emitter, const Schedule *schedule, 
     return launch;
 }
 
+static void add_passes(const Programs *programs, Arena *scratch, Emitted *emitted, const char *common) {
+    const char *prelude = text_format(programs->arena, "%s#define IS_POTENTIAL %d\n%s%s", common,
+                                      programs->is_potential, embedded_nest_gpu, embedded_nest_operations);
+    for (size_t i = 0; i < programs->passes.count; i++) {
+        emit_pass(emit_source_for_loop(programs->arena, &emitted->sources, MODULE_FIRST_LOOPS, prelude),
+                  scratch, programs->nest, &programs->passes.items[i], false,
+                  text_format(scratch, "kernel_%zu", i));
+        PUSH(programs->arena, emitted->launches,
+             (PlanLaunch){.module = (uint32_t)emitted->sources.count - 1,
+                          .domain = DOMAIN_ATOMS,
+                          .threads = 1,
+                          .copies = 1});
+        arena_clear(scratch);
+    }
+}
+
 Emitted emit_gpu(const Programs *programs) {
     Arena *arena = programs->arena, *scratch = arena_create(arena_trap(arena));
     const char *common = common_text(arena, &programs->constants->target);
@@ -98,7 +115,8 @@ Emitted emit_gpu(const Programs *programs) {
                  embedded_gpu_hessian);
         text_add(&fixed[MODULE_MOTION], "%s%s", embedded_gpu_dialects, embedded_gpu_motion);
     }
-    text_add(&fixed[MODULE_PLAN], "%s%s%s", common, embedded_gpu_merge, embedded_gpu_product);
+    if (programs->count || programs->is_potential)
+        text_add(&fixed[MODULE_PLAN], "%s%s%s", common, embedded_gpu_merge, embedded_gpu_product);
     Emitter emitter = {&dialect, programs->constants, programs->tables, 0};
     for (size_t program = 0, leader = 0; program < programs->count; program++) {
         const Schedule *schedule = &programs->schedules[program];
@@ -121,5 +139,6 @@ Emitted emit_gpu(const Programs *programs) {
         }
         emitter.first_buffer += (uint32_t)schedule->buffers.count;
     }
+    add_passes(programs, scratch, &emitted, common);
     return emitted;
 }

@@ -102,7 +102,7 @@ static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
 #define GPU_DEVICE(name, driver)                                                                             \
     {                                                                                                        \
         name, driver, count, probe, identify, gpu_build, gpu_load, gpu_unload, create, destroy,              \
-            gpu_evaluate, describe, gpu_invoke                                                               \
+            gpu_evaluate, describe, gpu_invoke, gpu_run_nest                                                 \
     }
 
 const Device device_cuda = GPU_DEVICE("cuda", &driver_cuda);

@@ -177,4 +177,8 @@ gradyn_status gpu_take_failure(Workspace *workspace, gradyn_error *error);
 
 gradyn_status gpu_invoke(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
 
+/* nest.c */
+
+gradyn_status gpu_run_nest(Workspace *workspace, const NestCall *call, gradyn_error *error);
+
 #endif

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "ir/ir.h"
+#include "ir/scalar.h"
 
 enum { LARGEST_UNROLLED_POWER = 32 };
 
@@ -229,7 +229,9 @@ static Value simplify(Graph *graph, Op op, const Value *args) {
             return ir_mul(graph, args[0], args[1]);
         break;
     case OP_DIV:
-        if (ir_is_number(graph, args[1], &number) && number != 0) return ir_scale(graph, args[0], 1 / number);
+        if (ir_is_number(graph, args[1], &number) && number != 0 &&
+            (!graph->divides_exactly || fabs(frexp(number, &(int){0})) == 0.5))
+            return ir_scale(graph, args[0], 1 / number);
         /* One division serves all lanes. */
         if (ir_width(graph, args[1]) < ir_width(graph, args[0]))
             return ir_mul(graph, args[0], ir_binary(graph, OP_DIV, ir_number(graph, 1), args[1]));
@@ -389,6 +391,8 @@ Value ir_rebuild(Graph *graph, Value value, const Value *args) {
         linear.inputs = args + node->arity - linear.count;
         return ir_linear(graph, linear);
     }
-    default: return ir_apply(graph, node->op, args);
+    default:
+        return ir_kind(node) == KIND_SCALAR ? ir_rebuild_scalar(graph, node, args)
+                                            : ir_apply(graph, node->op, args);
     }
 }

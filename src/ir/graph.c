@@ -102,7 +102,7 @@ Value ir_key(const Graph *graph, const Node *node) {
 
 static bool goes_through(const Graph *graph, const Node *node, Role role) {
     return (node->op == OP_GATHER || ir_kind(node) == KIND_SEGMENT) &&
-           ir_input_of(graph, node->args[1])->role == role;
+           ir_node(graph, node->args[1])->op == OP_INPUT && ir_input_of(graph, node->args[1])->role == role;
 }
 
 bool ir_is_general(const Graph *graph, const Node *node) {

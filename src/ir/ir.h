@@ -23,7 +23,8 @@ typedef enum {
     KIND_ELEMENTWISE, /* Works lane by lane, built by ir_apply. */
     KIND_LANES,
     KIND_SEGMENT,
-    KIND_LINEAR
+    KIND_LINEAR,
+    KIND_SCALAR /* See scalar.h. */
 } OpKind;
 
 typedef struct {
@@ -102,6 +103,7 @@ typedef struct Graph {
     /* Gives the chosen lanes of a wide input, as another input. Set by whoever makes wide inputs. */
     Value (*choose_lanes)(void *context, Value input, const uint32_t *lanes, uint32_t count);
     void *choose_context;
+    bool divides_exactly; /* A constant divisor is not turned into a factor. */
 } Graph;
 
 /* graph.c: storage */

@@ -11,7 +11,7 @@ enum {
 };
 
 /* A plan's code is a count, that many sizes, and the modules' binaries, all in multiples of 8 bytes. Those
- * before MODULE_PLAN are empty unless the plan is a potential. */
+ * before MODULE_PLAN are empty unless the plan is a potential, and that one is for a plain kernel. */
 enum { MODULE_SEARCH, MODULE_STEP, MODULE_MOTION, MODULE_PLAN, MODULE_FIRST_LOOPS };
 
 /* What a step tells the host: first the lowest atom or couple with each fault, or INT32_MAX; then the room it

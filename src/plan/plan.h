@@ -118,6 +118,7 @@ typedef struct {
     double triplet_cutoff; /* 0 without triplets. */
     uint32_t precision, element_count, kernel_count, product_count;
     uint32_t depth, is_global; /* As in gradyn_model_info. */
+    uint32_t is_nest;          /* It comes from the text of a kernel. */
     uint32_t hessians, halo;   /* As in gradyn_options. */
     uint64_t couple_reals;     /* In the tables of one couple; 0 if none are filled. */
     PlanArray arrays[ARRAY_COUNT];

@@ -40,7 +40,7 @@ DOUBLE_VECTORS(int)
 DOUBLE_VECTORS(float)
 DOUBLE_VECTORS(double)
 
-/* Threads take turns only at barriers, so these need no lock. There are none for floating point. */
+/* Threads take turns only at barriers, so these need no lock. */
 #define DOUBLE_ATOMIC(type, name, result)                                                                    \
     static inline type name(type *place, type value) {                                                       \
         type old = *place;                                                                                   \
@@ -60,6 +60,8 @@ DOUBLE_VECTORS(double)
     DOUBLE_ATOMIC(type, atomicMax, max(old, value))                                                          \
     DOUBLE_ATOMIC(type, atomicOr, old | value)                                                               \
     DOUBLE_ATOMIC(type, atomicExch, value)
+static inline float atomicAdd(float *place, float value) { return (*place += value) - value; }
+static inline double atomicAdd(double *place, double value) { return (*place += value) - value; }
 DOUBLE_INTEGER(int)
 DOUBLE_INTEGER(unsigned)
 DOUBLE_INTEGER(unsigned long long)

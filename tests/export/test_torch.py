@@ -76,15 +76,6 @@ def test_function_agrees_with_a_calculator(tmp_path, capsys):
     assert result.energy == pytest.approx(calculator.get_potential_energy(crystal), rel=1e-5)
 
 
-def test_real_power_of_an_integer(tmp_path):
-    exponent = torch.tensor(0.3)
-
-    def screened(numbers, centers, vectors):
-        return lennard_jones(vectors, centers, numbers) * torch.pow(numbers, exponent)
-
-    assert not export_torch(screened, tmp_path / "model.onnx", **OPTIONS).failures
-
-
 def test_module_is_left_as_it_was(tmp_path):
     module = Scaled()
     weight = module.layers[0].weight

@@ -78,7 +78,7 @@ def choose(what: str, wanted: str | None, available: list[str], source: object) 
         return implied[0]
     if wanted is None or wanted not in available:
         problem = f"needs --{what}" if wanted is None else f"has no {what} {wanted!r}"
-        raise ExportError(f"{source}: {problem}; it has {', '.join(sorted(available))}")
+        raise ExportError(f"{source}: {problem}; it has {', '.join(available)}")
     return wanted
 
 

@@ -15,7 +15,6 @@ from typing import Any
 import onnx
 import torch
 from ase import Atoms
-from onnxscript import opset18
 
 from ._compare import Report
 from ._contract import DOMAINS, Contract, Inputs, check_energies
@@ -195,15 +194,6 @@ def trace(
             raise ExportError(f"PyTorch cannot export the model: {root_cause(error)}\n{advice}") from error
 
 
-def _power(self: Any, exponent: Any) -> Any:
-    """PyTorch's own translation truncates an integer's real power, as in the Z**0.3 of a screened core.
-
-    The parameters must have the names of the operator's.
-    """
-    truncates = exponent.dtype.is_floating_point() and not self.dtype.is_floating_point()
-    return opset18.Pow(opset18.Cast(self, to=exponent.dtype) if truncates else self, exponent)
-
-
 def _trace_dynamo(module: Energies, arguments: tuple[torch.Tensor, ...]) -> onnx.ModelProto:
     sizes = {domain: torch.export.Dim(domain) for domain in DOMAINS.values()}
     program = torch.onnx.export(
@@ -213,7 +203,6 @@ def _trace_dynamo(module: Energies, arguments: tuple[torch.Tensor, ...]) -> onnx
         output_names=["energies"],
         dynamic_shapes=(tuple({0: sizes[DOMAINS[name]]} for name in module.names),),
         dynamo=True,
-        custom_translation_table={torch.ops.aten.pow.Tensor_Tensor: _power},
         external_data=False,
         verbose=False,
     )
