@@ -21,9 +21,11 @@ check_c_format() {
         xargs -0 clang-format --dry-run --Werror
 }
 
+# The analyser's default effort would take ten minutes.
 check_c() {
     printf '%s\0' src/*/*.c app/*.c tests/*.c tests/support/*.c tests/doubles/*.c |
-        xargs -0 -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics
+        xargs -0 -n 4 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics \
+            --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=8000}
 }
 
 failed=()

@@ -61,7 +61,11 @@ static gradyn_status read_scalar(const gradyn_tensor *tensor, gradyn_type type, 
 
 static gradyn_status begin_call(KernelCall *call, gradyn_kernel *kernel, NestMode mode, size_t threads,
                                 gradyn_tensors arguments, gradyn_error *error) {
-    if (!kernel) return fail(error, GRADYN_BAD_ARGUMENT, "the kernel is NULL");
+    if (!kernel) {
+        fail(error, GRADYN_BAD_ARGUMENT, "the kernel is NULL");
+        return GRADYN_BAD_ARGUMENT;
+    }
+    call->kernel = kernel;
     if (threads > NEST_MOST_THREADS)
         return fail(error, GRADYN_BAD_ARGUMENT, "%zu threads are more than the limit of %d", threads,
                     NEST_MOST_THREADS);
@@ -236,7 +240,8 @@ static gradyn_status run(KernelCall *call, gradyn_error *error) {
 
 gradyn_status gradyn_kernel_run(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
                                 gradyn_error *error) {
-    KernelCall call;
+    KernelCall call = {0};
+
     gradyn_status status = begin_call(&call, kernel, NEST_RUN, threads, arguments, error);
     return status ? status : run(&call, error);
 }
@@ -244,7 +249,8 @@ gradyn_status gradyn_kernel_run(gradyn_kernel *kernel, size_t threads, gradyn_te
 gradyn_status gradyn_kernel_jvp(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
                                 gradyn_tensors tangents, gradyn_tensors output_tangents,
                                 gradyn_error *error) {
-    KernelCall call;
+    KernelCall call = {0};
+
     gradyn_status status = begin_call(&call, kernel, NEST_JVP, threads, arguments, error);
     if (!status) status = add_tensors(&call, tangents, NEST_TANGENT, "tangent", call.wish.by, error);
     if (!status)
@@ -254,7 +260,8 @@ gradyn_status gradyn_kernel_jvp(gradyn_kernel *kernel, size_t threads, gradyn_te
 
 gradyn_status gradyn_kernel_vjp(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
                                 gradyn_tensors cotangents, gradyn_tensors gradients, gradyn_error *error) {
-    KernelCall call;
+    KernelCall call = {0};
+
     gradyn_status status = begin_call(&call, kernel, NEST_VJP, threads, arguments, error);
     if (!status) status = add_tensors(&call, cotangents, NEST_COTANGENT, "cotangent", call.wish.of, error);
     if (!status) status = add_tensors(&call, gradients, NEST_RESULT, "gradient", call.wish.by, error);
@@ -264,7 +271,8 @@ gradyn_status gradyn_kernel_vjp(gradyn_kernel *kernel, size_t threads, gradyn_te
 gradyn_status gradyn_kernel_hvp(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
                                 gradyn_tensors cotangents, gradyn_tensors tangents, gradyn_tensors products,
                                 gradyn_error *error) {
-    KernelCall call;
+    KernelCall call = {0};
+
     gradyn_status status = begin_call(&call, kernel, NEST_HVP, threads, arguments, error);
     if (!status) status = add_tensors(&call, cotangents, NEST_COTANGENT, "cotangent", call.wish.of, error);
     if (!status) status = add_tensors(&call, tangents, NEST_TANGENT, "tangent", call.wish.by, error);
@@ -312,7 +320,8 @@ gradyn_status gradyn_kernel_jacobian(gradyn_kernel *kernel, size_t threads, grad
                                      const gradyn_tensor *jacobian, gradyn_error *error) {
     if (mode != GRADYN_FORWARD && mode != GRADYN_REVERSE)
         return fail(error, GRADYN_BAD_ARGUMENT, "%d is not a mode", (int)mode);
-    KernelCall call;
+    KernelCall call = {0};
+
     size_t output, input;
     bool forward = mode == GRADYN_FORWARD;
     gradyn_status status =

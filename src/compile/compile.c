@@ -167,14 +167,14 @@ Plan *compile_potential(const Settings *settings, const Imported *imported) {
     return compile_assemble(settings, &imported->potential, &head, outputs, count);
 }
 
-Plan *compile_program(const Settings *settings, const Potential *frame, const Output *given, size_t count) {
-    Output *outputs = arena_copy(frame->graph->arena, given, count, sizeof *given);
+Plan *compile_program(const Settings *settings, const Potential *frame, const Output *outputs, size_t count) {
+    Output *merged = arena_copy(frame->graph->arena, outputs, count, sizeof *outputs);
     Pipeline pipeline = {settings, frame, NEW(frame->graph->arena, Value, count), 0};
     for (size_t i = 0; i < count; i++) pipeline.results[i] = outputs[i].value;
     run_pass(&pipeline, "import", NULL, count);
     run_pass(&pipeline, "merge", opt_merge, count);
-    for (size_t i = 0; i < count; i++) outputs[i].value = pipeline.results[i];
-    return compile_assemble(settings, frame, &(Plan){0}, outputs, count);
+    for (size_t i = 0; i < count; i++) merged[i].value = pipeline.results[i];
+    return compile_assemble(settings, frame, &(Plan){0}, merged, count);
 }
 
 Plan *compile_kernel_potential(Trap *trap, const Settings *given, const Source *source) {

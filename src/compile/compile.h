@@ -31,7 +31,7 @@ Plan *compile_potential(const Settings *settings, const Imported *imported);
 Plan *compile_program(const Settings *settings, const Potential *frame, const Output *outputs, size_t count);
 
 /* The same for a potential that is the text of a kernel. It computes in float64 if that text does. */
-Plan *compile_kernel_potential(Trap *trap, const Settings *settings, const Source *source);
+Plan *compile_kernel_potential(Trap *trap, const Settings *given, const Source *source);
 
 /* assemble.c */
 

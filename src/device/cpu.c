@@ -67,7 +67,7 @@ static gradyn_status load(const Device *device, int number, const Plan *plan, Lo
         cc_load(plan_section(plan, SECTION_CODE), plan->sections[SECTION_CODE].size, &loaded->library, error);
     if (!status && !(loaded->code = cc_symbol(loaded->library, "exports")))
         status = fail(error, GRADYN_COMPILER_FAILED, "the compiled model has no table of kernels");
-    if (status) {
+    if (!loaded->code) {
         unload(loaded);
         return status;
     }

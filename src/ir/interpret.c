@@ -89,10 +89,10 @@ static double *run_spline(const Run *run, Arena *arena, const Node *node) {
     Binding samples = {.rows[DOMAIN_SAMPLES] = rows_of(run, node),
                        .arrays[ARRAY_SAMPLES] = run->values[node->args[0].id]};
     const int32_t *species = run->binding->arrays[ARRAY_SPECIES];
-    for (int end = 0; end < 2; end++) {
+    for (int end = 0; species && end < 2; end++) {
         const int32_t *atoms = run->binding->arrays[end ? ARRAY_NEIGHBORS : ARRAY_CENTERS];
         int32_t *keys = NEW(arena, int32_t, rows_of(run, node));
-        for (size_t row = 0; row < rows_of(run, node); row++) keys[row] = species[atoms[row]];
+        for (size_t row = 0; atoms && row < rows_of(run, node); row++) keys[row] = species[atoms[row]];
         samples.arrays[ARRAY_SAMPLE_CENTERS + end] = keys;
     }
     return ir_interpret(run->graph, arena, &samples, &node->args[1], 1)[0];

@@ -131,8 +131,7 @@ static Operand lower_assignment(Lowering *lowering, const Syntax *tree) {
     Place place = lower_place(lowering, tree->a);
     const Token *token = tree->a->token;
     if (token_is(tree->token, "=")) return place_set(lowering, place, value, token);
-    char mark[3] = "";
-    memcpy(mark, tree->token->text, strlen(tree->token->text) - 1);
+    const char *text = tree->token->text, mark[] = {text[0], (char)(text[2] ? text[1] : 0), 0};
     Operand old = place_read(lowering, place, token);
     value = place_set(lowering, place, lower_binary(lowering, mark, old, value, tree->token), token);
     return tree->kind == SYNTAX_POSTFIX ? old : value;

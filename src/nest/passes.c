@@ -123,6 +123,14 @@ static Value shift_thread(void *context, Value value, const Value *args) {
     if (value.id == shift->nest->thread.id) return shift->thread;
     bool load = node->op == OP_LOAD && node->domain == DOMAIN_THREADS,
          loop = node->op == OP_LOOP && node->target == DOMAIN_THREADS;
+    /* An index stays a flat sum, so that the shift cancels against its offset. */
+    if (node->op == OP_COMBINE && node->domain == DOMAIN_THREADS &&
+        integer_mentions(graph, value, &shift->nest->thread, 1)) {
+        Value sum = ir_number(graph, 0);
+        for (uint32_t i = 0; i < node->arity; i++)
+            sum = integer_add((Site){graph, shift->loop}, sum, args[i], node->coefficients[i]);
+        return ir_lift(graph, sum, shift->loop);
+    }
     if (!load && !loop) return ir_rebuild(graph, value, args);
     Value masked[] = {args[0], args[1]};
     masked[load] = ir_select(graph, shift->valid, masked[load], ir_number(graph, 0));
