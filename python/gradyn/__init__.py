@@ -1,5 +1,6 @@
 """gradyn compiles an energy-only interatomic potential and evaluates it with its derivatives, in Å and eV."""
 
+from . import descriptors
 from ._errors import (
     ArgumentError,
     CompilerError,
@@ -14,6 +15,7 @@ from ._errors import (
 from ._evaluator import BatchResult, Evaluator, Result
 from ._function import Declaration, Function
 from ._ghosts import Ghosts
+from ._kernel import Kernel
 from ._library import include_path, library_path, silicon_path
 from ._model import Device, Model, Table, devices
 
@@ -31,6 +33,7 @@ __all__ = [
     "FileError",
     "Function",
     "Ghosts",
+    "Kernel",
     "Model",
     "ModelError",
     "NotFiniteError",
@@ -38,6 +41,7 @@ __all__ = [
     "Result",
     "StructureError",
     "Table",
+    "descriptors",
     "devices",
     "include_path",
     "library_path",

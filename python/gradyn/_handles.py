@@ -29,14 +29,14 @@ class Handle:
         self.kind, self.needs = kind, needs
         self.pointer = ctypes.c_void_p()
         self.process = os.getpid()
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._busy = False
         # Not at exit, when a daemon thread may still be inside the library.
         weakref.finalize(self, _free, kind, self.pointer, self.process, needs).atexit = False
 
     def call(self, name: str, *arguments: object) -> None:
         """Calls the library with this object first. Threads take turns."""
-        with self._lock:
+        with self.lock:
             if self._busy:
                 raise ArgumentError(f"the {self.kind} was called from within one of its own calls")
             try:

@@ -19,6 +19,7 @@ from typing import Any
 MAX_RANK = 12
 PRECISIONS = ("float32", "float64")
 MODES = ("forward", "reverse")
+DESCRIPTORS = ("behler", "soap")
 WARNING = 1
 # Each gradyn_type, by its NumPy name.
 TYPES = {
@@ -202,7 +203,46 @@ class FunctionInfo(Sized):
     _fields_ = _fields(inputs=Tensors, outputs=Tensors, compiles=c_size_t)
 
 
+class KernelOptions(Sized):
+    _fields_ = _fields(threads=c_int, file=c_char_p)
+
+
+class KernelInfo(Sized):
+    _fields_ = _fields(parameters=Tensors, outputs=Tensors, compiles=c_size_t)
+
+
+class DescriptorOptions(Sized):
+    _fields_ = _fields(
+        kind=c_int,
+        threads=c_int,
+        species_count=c_size_t,
+        species=c_void_p,
+        **dict.fromkeys(["g2", "g3", "g4", "g5", "n_max", "l_max"], c_size_t),
+    )
+
+
+class DescriptorInfo(Sized):
+    _fields_ = _fields(features=c_size_t, parameters=c_size_t)
+
+
+class DescriptorVariation(Sized):
+    _fields_ = _fields(positions=c_void_p, strain=c_void_p, parameters=c_void_p)
+
+
+class DescriptorDerivatives(Sized):
+    _fields_ = _fields(
+        dense=c_void_p,
+        pairs=c_size_t,
+        centers=c_void_p,
+        neighbors=c_void_p,
+        vectors=c_void_p,
+        by_vectors=c_void_p,
+    )
+
+
 _handle = c_void_p
+_launch = (_handle, c_size_t, Tensors)  # A kernel, its threads and its arguments.
+_described = (_handle, POINTER(Atoms), c_void_p)  # A descriptor, a structure and the parameters.
 _bytes = (c_char_p, c_char_p, c_size_t)  # A name, the content and its size.
 
 # The functions that return a status, without `gradyn_` and without their last parameter, the error.
@@ -228,4 +268,17 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "function_jvp": (_handle, Tensors, Tensors, Tensors),
     "function_vjp": (_handle, Tensors, Tensors, Tensors),
     "function_jacobian": (_handle, Tensors, c_char_p, c_char_p, c_int, POINTER(Tensor)),
+    "kernel_create": (c_char_p, c_char_p, POINTER(Options), POINTER(KernelOptions), POINTER(_handle)),
+    "kernel_describe": (_handle, POINTER(KernelInfo)),
+    "kernel_run": _launch,
+    "kernel_jvp": (*_launch, Tensors, Tensors),
+    "kernel_vjp": (*_launch, Tensors, Tensors),
+    "kernel_hvp": (*_launch, Tensors, Tensors, Tensors),
+    "kernel_jacobian": (*_launch, c_char_p, c_char_p, c_int, POINTER(Tensor)),
+    "descriptor_create": (POINTER(Options), POINTER(DescriptorOptions), POINTER(_handle)),
+    "descriptor_describe": (_handle, POINTER(DescriptorInfo)),
+    "descriptor_evaluate": (*_described, c_void_p),
+    "descriptor_jvp": (*_described, POINTER(DescriptorVariation), c_void_p),
+    "descriptor_vjp": (*_described, c_void_p, POINTER(DescriptorVariation)),
+    "descriptor_jacobian": (*_described, POINTER(DescriptorDerivatives)),
 }

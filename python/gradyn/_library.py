@@ -78,6 +78,13 @@ def call(name: str, *arguments: Any) -> None:
         raise _errors.BY_STATUS.get(status, _errors.Error)(from_c(error.message))
 
 
+def element_number(symbol: str) -> int:
+    number: int = _symbol("element_number", ctypes.c_int32, ctypes.c_char_p)(to_c("a symbol", symbol))
+    if not number:
+        raise _errors.ArgumentError(f"{symbol!r} is not the symbol of an element")
+    return number
+
+
 def from_c(text: bytes | None) -> str:
     return (text or b"").decode(errors="replace")
 
