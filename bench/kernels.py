@@ -39,10 +39,9 @@ Row = tuple[str, str, float, float]
 
 
 def seconds(call: Callable[[], object]) -> float:
-    """Return the median time of warm calls."""
-    call()
+    """Return the median time of a call. The check of its result has warmed it."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 1:
+    while sum(times) < 2:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -91,6 +90,7 @@ def symmetry_functions(_: argparse.Namespace) -> Iterator[Row]:
         functions = {f"{key}_params": rows for key, rows in FUNCTIONS.items()}
         theirs = ACSF(5.0, species=species, periodic=bool(atoms.pbc.any()), **functions)
         ours = gradyn.descriptors.Behler(species, 5.0, threads=1, **FUNCTIONS)
+        check(ours(atoms), theirs.create(atoms), 1e-6)
         check(ours.jacobian(atoms), theirs.derivatives(atoms, attach=True)[0], 1e-6)
         return (
             f"{ours.features} symmetry functions and their Jacobian, {len(atoms)} atoms of {name}",

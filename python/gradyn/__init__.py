@@ -13,11 +13,12 @@ from ._errors import (
     StructureError,
 )
 from ._evaluator import BatchResult, Evaluator, Result
-from ._function import Declaration, Function
+from ._function import Function
 from ._ghosts import Ghosts
 from ._kernel import Kernel
 from ._library import include_path, library_path, silicon_path
 from ._model import Device, Model, Table, devices
+from ._tensors import Declaration
 
 __version__ = "0.1.0"
 

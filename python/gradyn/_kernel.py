@@ -10,11 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays, _header
 from ._errors import ArgumentError
-from ._function import Arrays, Declaration, Names, _all_checked, _chosen, _declarations, _tensor, _tensors
 from ._handles import Handle
 from ._lazy import Lazy
 from ._library import call, to_c
 from ._loading import PathName
+from ._tensors import (
+    Arrays,
+    Declaration,
+    Names,
+    all_checked,
+    chosen,
+    declarations,
+    mode_number,
+    pack,
+    pack_all,
+)
 
 Values = Mapping[str, ArrayLike]
 
@@ -64,7 +74,7 @@ class Kernel(Lazy):
 
     def _describe(self) -> None:
         info = self._info()
-        self.parameters, self.outputs = _declarations(info.parameters), _declarations(info.outputs)
+        self.parameters, self.outputs = declarations(info.parameters), declarations(info.outputs)
 
     @property
     def compiles(self) -> int:
@@ -74,7 +84,7 @@ class Kernel(Lazy):
     def _typed(self, what: str, values: Values) -> Arrays:
         return {
             name: _arrays.dense(array, self.parameters[name].dtype) if name in self.parameters else array
-            for name, array in _all_checked(what, values, self.parameters).items()
+            for name, array in all_checked(what, values, self.parameters).items()
         }
 
     def _seeds(self, what: str, values: Values, *others: Arrays) -> Arrays:
@@ -92,7 +102,7 @@ class Kernel(Lazy):
         return {name: np.empty_like(arguments[name]) for name in names}
 
     def _launch(self, name: str, threads: int, *groups: Arrays) -> Arrays:
-        self._call(name, _arrays.count("threads", threads), *map(_tensors, groups))
+        self._call(name, _arrays.count("threads", threads), *map(pack_all, groups))
         return groups[-1]
 
     def __call__(self, threads: int, arguments: Values) -> None:
@@ -114,13 +124,13 @@ class Kernel(Lazy):
     def jvp(self, threads: int, arguments: Values, tangents: Values, of: Names | None = None) -> Arrays:
         """The tangents of the outputs `of`; by default of all real ones. A tangent left out is zero."""
         given = self._typed("arguments", arguments)
-        results = self._like(given, _chosen(of, self.outputs, "f"))
+        results = self._like(given, chosen(of, self.outputs, "f"))
         return self._launch("kernel_jvp", threads, given, self._seeds("tangents", tangents, given), results)
 
     def vjp(self, threads: int, arguments: Values, cotangents: Values, wrt: Names | None = None) -> Arrays:
         """The gradients by the arguments `wrt`; by default by all real ones. A cotangent left out is zero."""
         given = self._typed("arguments", arguments)
-        results = self._like(given, _chosen(wrt, self.parameters, "f"))
+        results = self._like(given, chosen(wrt, self.parameters, "f"))
         return self._launch(
             "kernel_vjp", threads, given, self._seeds("cotangents", cotangents, given), results
         )
@@ -132,21 +142,20 @@ class Kernel(Lazy):
         given = self._typed("arguments", arguments)
         weights = self._seeds("cotangents", cotangents, given)
         directions = self._seeds("tangents", tangents, given, weights)
-        results = self._like(given, _chosen(directions if wrt is None else wrt, self.parameters, "f"))
+        results = self._like(given, chosen(directions if wrt is None else wrt, self.parameters, "f"))
         return self._launch("kernel_hvp", threads, given, weights, directions, results)
 
     def jacobian(
         self, threads: int, arguments: Values, of: str, wrt: str, mode: str = "forward"
     ) -> NDArray[Any]:
         """[size of the output `of`, size of the argument `wrt`]. "reverse" is faster with few rows."""
-        if mode not in _header.MODES:
-            raise ArgumentError(f"mode must be 'forward' or 'reverse', not {mode!r}")
+        number = mode_number(mode)
         given, names = self._typed("arguments", arguments), (to_c("of", of), to_c("wrt", wrt))
         ends = self._like(given, [of, wrt])
         dtype = np.result_type(np.float32, *ends.values())
         jacobian = np.empty((ends[of].size, ends[wrt].size), dtype)
-        launch = (_arrays.count("threads", threads), _tensors(given), *names, _header.MODES.index(mode))
-        self._call("kernel_jacobian", *launch, _tensor("jacobian", jacobian))
+        launch = (_arrays.count("threads", threads), pack_all(given), *names, number)
+        self._call("kernel_jacobian", *launch, pack("jacobian", jacobian))
         return jacobian
 
 

@@ -1,4 +1,4 @@
-"""What kernels and descriptors share: an object of the library that compiles during its calls."""
+"""What functions, kernels and descriptors share: an object of the library that compiles in its calls."""
 
 from abc import ABC, abstractmethod
 from typing import Any

@@ -17,11 +17,11 @@ from . import _arrays, _header
 from ._arrays import Reals
 from ._errors import ArgumentError
 from ._evaluator import _pointing, _structure
-from ._function import Names
 from ._handles import Handle
 from ._lazy import Lazy
 from ._library import call, element_number
 from ._loading import PathName
+from ._tensors import Names
 
 __all__ = ["SOAP", "Behler", "Descriptor", "PairJacobian"]
 
