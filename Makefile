@@ -3,7 +3,8 @@
 #   make               build/gradyn and build/libgradyn.so
 #   make run           install missing tools, build, and run a short simulation of silicon
 #   make test          install missing tools, build, and test the library and the command
-#   make sanitize      those tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make sanitize      those tests under AddressSanitizer and UndefinedBehaviorSanitizer; TESTS=unit picks some
+#   make test-onnx     ONNX's own operator tests, through the Python package
 #   make test-python   build a wheel, install it in a new environment, and test it with ASE
 #   make test-torch    test TorchSim, TorchMD and some exporters; needs micromamba
 #   make test-export   test every exporter against its real package; downloads gigabytes
@@ -20,7 +21,7 @@ CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 CONFIGURE = cmake -S . --log-level=WARNING $(CMAKE_FLAGS)
 
-.PHONY: all run test sanitize test-python test-torch test-export test-hosts lint install clean
+.PHONY: all run test sanitize test-onnx test-python test-torch test-export test-hosts lint install clean
 .NOTPARALLEL:
 
 all:
@@ -36,7 +37,7 @@ test:
 	@tools/setup.sh test
 	$(CONFIGURE) -B $(BUILD) -DGRADYN_TESTS=ON
 	cmake --build $(BUILD) -j $(JOBS)
-	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
+	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure $(if $(TESTS),-L $(TESTS))
 
 sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DGRADYN_SANITIZE=ON"
@@ -45,6 +46,11 @@ test-python test-torch:
 	@tools/setup.sh python
 	$(CONFIGURE) -B $(BUILD) -DGRADYN_TESTS=ON
 	tests/python/run.sh $(if $(filter test-torch,$@),torch,quick) $(BUILD)
+
+test-onnx:
+	@tools/setup.sh python
+	@$(MAKE) all
+	tests/onnx/run.sh $(BUILD)
 
 test-export:
 	@tools/setup.sh python

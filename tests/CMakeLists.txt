@@ -3,6 +3,12 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 find_program(GRADYN_PYTHON python3 REQUIRED)
 
+# PoCL compiles slowly, so several builds may be told to share its cache.
+set(pocl_cache "$ENV{POCL_CACHE_DIR}")
+if(NOT pocl_cache)
+    set(pocl_cache "${CMAKE_CURRENT_BINARY_DIR}/pocl")
+endif()
+
 set(environment
     "GRADYN=$<TARGET_FILE:gradyn_command>"
     "GRADYN_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache"
@@ -10,7 +16,7 @@ set(environment
     # A sanitizer's own exit status is 1, which a test would take for a refused input.
     "ASAN_OPTIONS=allocator_may_return_null=1:exitcode=99"
     "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/gpu/leaks.txt:print_suppressions=0"
-    "POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl"
+    "POCL_CACHE_DIR=${pocl_cache}"
     "UBSAN_OPTIONS=print_stacktrace=1:exitcode=99")
 
 # A test named test_*_doubles finds doubles in place of the CUDA and HIP libraries.
