@@ -223,8 +223,8 @@ static size_t sequence_length(const Call *call) {
     return call->inputs[0].shape.dims[0];
 }
 
-static Tensor sequence_item(const Call *call, size_t position) {
-    return call->scope->importer->items.items[(size_t)call->inputs[0].entries[position].coefficient];
+static Tensor sequence_item(const Call *call, size_t input, size_t position) {
+    return call->scope->importer->items.items[(size_t)call->inputs[input].entries[position].coefficient];
 }
 
 /* The position that an input names, below `end`; or the last one. */
@@ -254,7 +254,7 @@ static Tensor lower_sequence_insert(const Call *call) {
 }
 
 static Tensor lower_sequence_at(const Call *call) {
-    return sequence_item(call, sequence_position(call, 1, sequence_length(call)));
+    return sequence_item(call, 0, sequence_position(call, 1, sequence_length(call)));
 }
 
 static Tensor lower_sequence_length(const Call *call) {
@@ -262,10 +262,30 @@ static Tensor lower_sequence_length(const Call *call) {
                        entry_number((double)sequence_length(call)));
 }
 
+static Tensor lower_sequence_map(const Call *call) {
+    const Lowering *lowering = call->lowering;
+    size_t given = call->node->inputs.count, count = call->node->outputs.count,
+           length = sequence_length(call);
+    OnnxModel body = read_body(call, "body", given, count);
+    Entry *items = map_new(lowering, count * length);
+    Tensor *inputs = arena_copy(lowering->arena, call->inputs, given, sizeof *inputs);
+    for (size_t turn = 0; turn < length; turn++) {
+        for (size_t i = 0; i < given; i++) {
+            if (call->inputs[i].type != TENSOR_SEQUENCE) continue;
+            if (call->inputs[i].shape.dims[0] != length) REFUSE(lowering, "its sequences differ in length");
+            inputs[i] = sequence_item(call, i, turn);
+        }
+        const Tensor *results = run_body(call, &body, inputs);
+        for (size_t i = 0; i < count; i++) items[i * length + turn] = add_item(call, results[i]);
+    }
+    for (size_t i = 0; i < count; i++) call->outputs[i] = sequence_of(items + i * length, length);
+    return call->outputs[0];
+}
+
 static Tensor lower_concat_from_sequence(const Call *call) {
     Tensors parts = {0};
     for (size_t i = 0; i < sequence_length(call); i++)
-        PUSH(call->lowering->arena, parts, sequence_item(call, i));
+        PUSH(call->lowering->arena, parts, sequence_item(call, 0, i));
     int64_t axis = call_integer(call, "axis", 0);
     if (!parts.count || call_integer(call, "new_axis", 0)) return stack(call, parts, axis);
     return tensor_concat(call->lowering, parts.items, parts.count, (int)axis);
@@ -307,6 +327,7 @@ const Operator onnx_control_operators[] = {
     {"SequenceEmpty", 0, lower_sequence_construct, 0},
     {"SequenceInsert", 2, lower_sequence_insert, 0},
     {"SequenceLength", 1, lower_sequence_length, 0},
+    {"SequenceMap", 1, lower_sequence_map, 0},
     {"SplitToSequence", 1, lower_split_to_sequence, 0},
     {0},
 };

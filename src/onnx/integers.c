@@ -134,7 +134,24 @@ static bool computes_integers(const Call *call, Tensor result, size_t earlier_no
     return made && strncmp(operator->name, "Arg", 3) != 0;
 }
 
+/* The first operand's type would decide whether the result is rounded. */
+static void refuse_mixed_operands(const Call *call) {
+    static const char *const names[] = {"Add", "Div", "Max", "Min", "Mod", "Mul", "Sub", "Sum"};
+    bool reals = false, integers = false;
+    for (size_t i = 0; i < call->node->inputs.count; i++) {
+        if (!call_has_input(call, i)) continue;
+        reals |= call->inputs[i].type == TENSOR_REAL;
+        integers |= type_is_integer(call->inputs[i].type);
+    }
+    for (size_t i = 0; reals && integers && i < sizeof names / sizeof *names; i++)
+        if (!strcmp(call->operator->name, names[i]))
+            REFUSE(call->lowering,
+                   "it mixes reals and integers, which ONNX forbids. PyTorch writes that after "
+                   "a power of integers: convert them to reals first");
+}
+
 Tensor onnx_lower_exactly(const Call *call) {
+    refuse_mixed_operands(call);
     const Lowering *lowering = call->lowering;
     size_t earlier_nodes = lowering->graph->nodes.count;
     Tensor result = call->operator->lower(call);

@@ -31,7 +31,7 @@ NOT_DIFFERENTIABLE = cases.names(
 # ONNX has no case of these with real tensors for inputs and outputs. test_functions.py has.
 WITHOUT_CASES = cases.names(
     "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceInsert SequenceLength "
-    "SplitToSequence Trilu"
+    "SequenceMap SplitToSequence Trilu"
 )
 
 

@@ -234,6 +234,23 @@ def test_nested_functions_with_attributes():
     assert_array_equal(function(graph)({"x": x})["y"], np.where(x > 0, x, x / 8))
 
 
+def test_map_over_a_sequence():
+    graph = model(
+        """(double[n, 3] x, double[n, 1] w) => (double[n, 6] y) {
+            s = Sin(x)  parts = SequenceConstruct(x, s)
+            scaled = SequenceMap(parts, w) <body =
+                body (double[n, 3] a, double[n, 1] b) => (double[n, 3] c) { c = Mul(a, b) }>
+            y = ConcatFromSequence<axis = 1>(scaled) }"""
+    )
+    x, w = normal(4, 3), normal(4, 1)
+    assert_allclose(function(graph)({"x": x, "w": w})["y"], np.hstack([x, np.sin(x)]) * w, 1e-13)
+
+
+def test_mixed_arithmetic_is_refused():
+    with pytest.raises(gradyn.ModelError, match="mixes reals and integers"):
+        function("(int64[n] a, double[n] x) => (double[n] y) { y = Mul(a, x) }")
+
+
 def test_branches_loops_and_sequences():
     graph = model(
         """(double[n, 3] x, bool flag) => (double[n, 3] y, double[3, n, 3] turns) {
