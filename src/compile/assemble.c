@@ -120,14 +120,23 @@ static void describe_arrays(Plan *head, const Graph *graph, Arena *arena, const 
     }
 }
 
+static void count_kernels(Plan *head, const Schedule *model) {
+    for (size_t i = 0; i < model->kernels.count; i++) {
+        const Kernel *kernel = &model->kernels.items[i];
+        (*(kernel->siblings ? &head->product_count : &head->kernel_count))++;
+        if (!kernel->siblings) continue;
+        Linear linear = ir_linear_of(model->graph, kernel->roots.items[0].value);
+        head->weight_reals += (uint64_t)kernel->width * ir_linear_depth(model->graph, linear);
+    }
+}
+
 Plan *compile_assemble(const Settings *settings, const Potential *potential, const Plan *head,
                        const Output *outputs, size_t count) {
     Arena *arena = arena_create(potential->graph->trap);
     Draft draft = {.head = *head};
     describe_arrays(&draft.head, potential->graph, arena, outputs, count);
     const Schedule *model = schedule_program(arena, potential->graph, settings->target, outputs, count);
-    for (size_t i = 0; i < model->kernels.count; i++)
-        (*(model->kernels.items[i].siblings ? &draft.head.product_count : &draft.head.kernel_count))++;
+    count_kernels(&draft.head, model);
 
     Constants constants = constants_create(arena, settings->target);
     Tables tables = compile_tables(settings, potential, head->cutoff, model, &constants);

@@ -10,6 +10,12 @@ enum {
     SMALLEST_TILE = 6,
     WANTED_TILES = 8,
     TILE_BYTES = 1 << 20,
+    /* Weights beyond this size stream from memory for every tile, which costs more than a tile that outgrows
+     * the cache. Such a model gets larger and fewer tiles. */
+    HEAVY_WEIGHTS = 8 << 20,
+    HEAVY_TILE = 96,
+    HEAVY_TILES = 4,
+    HEAVY_TILE_BYTES = 16 << 20,
     EXACT_DISCOUNT = 8, /* Exact rows are read in order, so they may go beyond that cache. */
     SORT_BINS = 256
 };
@@ -35,11 +41,14 @@ static size_t tile_bytes(const Workspace *workspace, size_t first, size_t end) {
 /* Counts the tiles, and writes them if `tiles` is not NULL. */
 static size_t cut_tiles(const Workspace *workspace, size_t atoms, Tile *tiles) {
     const int32_t *offsets = workspace->pairs.offsets;
-    size_t size = atoms / WANTED_TILES / SMALLEST_TILE * SMALLEST_TILE, count = 0;
-    size = size < SMALLEST_TILE ? SMALLEST_TILE : size > LARGEST_TILE ? LARGEST_TILE : size;
+    const Plan *plan = workspace->loaded->plan;
+    bool heavy = plan->weight_reals * plan_real_size(plan) > HEAVY_WEIGHTS;
+    size_t largest = heavy ? HEAVY_TILE : LARGEST_TILE, room = heavy ? HEAVY_TILE_BYTES : TILE_BYTES;
+    size_t size = atoms / (heavy ? HEAVY_TILES : WANTED_TILES) / SMALLEST_TILE * SMALLEST_TILE, count = 0;
+    size = size < SMALLEST_TILE ? SMALLEST_TILE : size > largest ? largest : size;
     for (size_t first = 0, end; first < atoms; first = end, count++) {
         for (end = first + 1; end < atoms && end < first + size; end++)
-            if (tile_bytes(workspace, first, end + 1) > TILE_BYTES) break;
+            if (tile_bytes(workspace, first, end + 1) > room) break;
         if (!tiles) continue;
         tiles[count] = (Tile){.begin = {[DOMAIN_ATOMS] = (long)first,
                                         [DOMAIN_PAIRS] = offsets[first],

@@ -121,6 +121,7 @@ typedef struct {
     uint32_t is_nest;          /* It comes from the text of a kernel. */
     uint32_t hessians, halo;   /* As in gradyn_options. */
     uint64_t couple_reals;     /* In the tables of one couple; 0 if none are filled. */
+    uint64_t weight_reals;     /* In the matrices that a row of one element goes through. */
     PlanArray arrays[ARRAY_COUNT];
     int32_t elements[LAST_ELEMENT];
     int32_t species[LAST_ELEMENT + 2];     /* By atomic number. -1 for an element that the model lacks. */
