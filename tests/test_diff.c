@@ -167,8 +167,13 @@ static void check_points(Bench *bench, const Point *points, size_t count) {
     for (const Point *point = points; point < points + count; point++) {
         double vectors[6];
         for (int i = 0; i < 6; i++) vectors[i] = point->vector[i % 3];
-        Rows rows = {
-            2, 2, (int32_t[]){0, 1}, NULL, (int32_t[]){0, 0}, (int32_t[]){0, 0}, (int32_t[]){1, 1}, vectors};
+        Rows rows = {.atoms = 2,
+                     .pairs = 2,
+                     .species = (int32_t[]){0, 1},
+                     .systems = (int32_t[]){0, 0},
+                     .centers = (int32_t[]){0, 0},
+                     .neighbors = (int32_t[]){1, 1},
+                     .vectors = vectors};
         const char *text =
             text_format(bench->arena, "%%0 = constant {0}\n%%1 = constant {1}\n%s\nreturn %%v", point->text);
         Value value = bench_parse(bench, text).items[0], gradient[3], tangent, one = ir_number(graph, 1);
