@@ -74,8 +74,8 @@ static void a_stencil_has_its_exact_jacobian(void **state) {
 
 /* One kernel holds them all, and `n` picks the fault. */
 static void faults_name_their_place_and_change_nothing(void **state) {
-    static const char *const words[] = {"test.cu:4:17: thread 99 uses an index outside 'x', which has 100 "
-                                        "elements\n  if (n == 0) v = x[i + 1];\n                  ^",
+    static const char *const words[] = {("test.cu:4:17: thread 99 uses an index outside 'x', which has 100 "
+                                         "elements\n  if (n == 0) v = x[i + 1];\n                  ^"),
                                         "test.cu:5:17: thread 0 uses an index outside 'x'",
                                         "thread 6 uses an index outside this array",
                                         "thread 7 divides an integer by zero",
