@@ -3,7 +3,7 @@
 #include "calculator.h"
 #include "command.h"
 #include "input.h"
-#include "json.h"
+#include "profile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -51,8 +51,8 @@ static bool measure(gradyn_evaluator *evaluator, Batch *batch, Timing *timing, F
     return done;
 }
 
-static bool report(const Calculator *calculator, const Batch *batch, Timing timing, bool as_json,
-                   Failure *failure) {
+static bool report(const Calculator *calculator, const Batch *batch, Timing timing,
+                   const CallProfile *profile, bool as_json, Failure *failure) {
     gradyn_evaluator_info info = {.struct_size = sizeof info};
     gradyn_model_info model = {.struct_size = sizeof model};
     gradyn_error error;
@@ -75,6 +75,7 @@ static bool report(const Calculator *calculator, const Batch *batch, Timing timi
         json_count(&json, "searches", info.searches);
         json_real(&json, "spread", timing.spread);
         json_real(&json, "microseconds_per_atom", microseconds);
+        if (profile->steps) profile_write(profile, &json);
         json_end_line(&json);
         return true;
     }
@@ -87,6 +88,7 @@ static bool report(const Calculator *calculator, const Batch *batch, Timing timi
     printf("calls        %zu, with a spread of %.1f%%\n", timing.calls, 100 * timing.spread);
     printf("peak memory  %.1f MB (%.1f kB per atom)\n", 1e-6 * (double)info.peak_bytes,
            1e-3 * (double)info.peak_bytes / (double)atoms);
+    if (profile->steps) profile_print(profile, atoms);
     return true;
 }
 
@@ -102,13 +104,17 @@ static bool run_bench(const char *const *operands, const Options *options, Failu
     Calculator calculator = {0};
     Batch batch = {0};
     Timing timing = {0};
-    bool done = input_open(&input, operands[1], options, failure) &&
-                (frame_repeat(&input.frame, options->repeat, failure) || input_blame(&input, failure)) &&
-                (copy_frame(&batch, &input.frame, options->batch, failure) || input_blame(&input, failure)) &&
-                calculator_load(&calculator, operands[0], options, failure) &&
-                calculator_start(&calculator, options, failure) &&
-                (measure(calculator.evaluator, &batch, &timing, failure) || input_blame(&input, failure)) &&
-                report(&calculator, &batch, timing, options->json, failure);
+    CallProfile profile = {0};
+    bool done =
+        input_open(&input, operands[1], options, failure) &&
+        (frame_repeat(&input.frame, options->repeat, failure) || input_blame(&input, failure)) &&
+        (copy_frame(&batch, &input.frame, options->batch, failure) || input_blame(&input, failure)) &&
+        calculator_load(&calculator, operands[0], options, failure) &&
+        calculator_start(&calculator, options, failure) &&
+        (measure(calculator.evaluator, &batch, &timing, failure) || input_blame(&input, failure)) &&
+        (!options->profile || profile_take(&profile, calculator.evaluator, &batch, timing.calls, failure)) &&
+        report(&calculator, &batch, timing, &profile, options->json, failure);
+    profile_free(&profile);
     batch_free(&batch);
     calculator_free(&calculator);
     input_close(&input);
@@ -118,7 +124,7 @@ static bool run_bench(const char *const *operands, const Options *options, Failu
 const Command command_bench = {
     .name = "bench",
     .operands = {"MODEL", "STRUCTURE"},
-    .flags = FLAG_BIT(FLAG_REPEAT) | FLAG_BIT(FLAG_BATCH) | FLAG_BIT(FLAG_SKIN),
+    .flags = FLAG_BIT(FLAG_REPEAT) | FLAG_BIT(FLAG_BATCH) | FLAG_BIT(FLAG_SKIN) | FLAG_BIT(FLAG_PROFILE),
     .summary = "time one evaluation",
     .details = "Evaluates the first frame of STRUCTURE for about 2 seconds, and at least 3 times.\n"
                "It reports the median call, from positions to forces and stress, with a full\n"

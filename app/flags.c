@@ -117,6 +117,7 @@ const Flag flags[FLAG_COUNT] = {
                     "evaluate N copies of the structure in one call"},
     [FLAG_SKIN] = {"skin", 0, VALUE("S", parse_not_negative, skin, "a length in Å that is not negative"),
                    "reuse a neighbour list with a skin of S Å"},
+    [FLAG_PROFILE] = {"profile", 0, SWITCH(profile), "show each kernel's time, arithmetic and bytes"},
     [FLAG_CELL] = {"cell", 0, SWITCH(cell), "relax the cell too"},
     [FLAG_FMAX] = {"fmax", 0, VALUE("F", parse_positive, fmax, "a force above 0, in eV/Å"),
                    "stop when no force is above F eV/Å (default 0.01)"},

@@ -14,6 +14,7 @@ typedef enum {
     FLAG_REPEAT,
     FLAG_BATCH,
     FLAG_SKIN,
+    FLAG_PROFILE,
     FLAG_CELL,
     FLAG_FMAX,
     FLAG_PRESSURE,
@@ -66,7 +67,7 @@ typedef struct {
     double fmax, pressure; /* eV/Å and GPa. */
     size_t steps;
     const char *method, *unix_socket, *connect, *elements, *format, *output_format; /* NULL if not given. */
-    bool cell, force;
+    bool cell, force, profile;
     gradyn_ensemble ensemble;
     double timestep, thermostat_time, barostat_time; /* fs. */
     double temperature, max_move;                    /* K and Å. */

@@ -315,6 +315,34 @@ typedef struct {
 GRADYN_API gradyn_status gradyn_evaluator_describe(const gradyn_evaluator *evaluator,
                                                    gradyn_evaluator_info *info, gradyn_error *error);
 
+/* Profiles: where evaluations spend their time. */
+
+typedef struct {
+    size_t struct_size;
+    const char *kind; /* "loop", "product", "exact", "clear", "merge", "barrier" or "exchange". Static. */
+    const char *rows; /* What a kernel runs over, such as "atoms" or "pairs"; or "". Static. */
+    int kernel;       /* Its number in the files of GRADYN_DUMP, or -1. */
+    size_t width;     /* The kernel's lanes, or 0. */
+    /* Totals since the start. The time is the mean over the threads, and 0 for a barrier or an exchange. The
+     * others are counted from the program, and are NaN where that cannot tell. */
+    double seconds, operations, bytes;
+} gradyn_step_info;
+
+typedef struct {
+    size_t struct_size;
+    double operations_per_second; /* Of multiply-adds in the model's precision, each counted as two. */
+    double bytes_per_second;      /* Read and written by a copy that outgrows the caches. */
+} gradyn_limits;
+
+/* From now on the evaluator times each of the model's `*steps`, from zero. That slows it, and a GPU most. */
+GRADYN_API gradyn_status gradyn_profile_start(gradyn_evaluator *evaluator, size_t *steps,
+                                              gradyn_error *error);
+GRADYN_API gradyn_status gradyn_profile_step(const gradyn_evaluator *evaluator, size_t step,
+                                             gradyn_step_info *info, gradyn_error *error);
+/* Measures the device, with the evaluator's threads. It takes about a second, and 512 MB. */
+GRADYN_API gradyn_status gradyn_profile_limits(gradyn_evaluator *evaluator, gradyn_limits *limits,
+                                               gradyn_error *error);
+
 /* Motion: molecular dynamics on the evaluator's device. Times are in fs, temperatures in K, pressures in GPa
  * and masses in daltons. */
 

@@ -282,6 +282,14 @@ static void nulls_are_refused(void **state) {
     BAD(gradyn_evaluator_create(model, &(gradyn_evaluator_options){sizeof(gradyn_evaluator_options), 1, NAN},
                                 &unmade, NULL));
     BAD(gradyn_evaluator_describe(evaluator, NULL, NULL));
+    size_t steps;
+    gradyn_step_info step = {.struct_size = sizeof step};
+    BAD(gradyn_profile_step(evaluator, 0, &step, NULL));
+    BAD(gradyn_profile_start(evaluator, NULL, NULL));
+    OK(gradyn_profile_start(evaluator, &steps, NULL));
+    OK(gradyn_profile_step(evaluator, steps - 1, &step, NULL));
+    BAD(gradyn_profile_step(evaluator, steps, &step, NULL));
+    BAD(gradyn_profile_limits(NULL, &(gradyn_limits){.struct_size = sizeof(gradyn_limits)}, NULL));
     BAD(gradyn_evaluate(NULL, &structure, &result, NULL));
     BAD(gradyn_evaluate(evaluator, NULL, &result, NULL));
     BAD(gradyn_evaluate(evaluator, &structure, NULL, NULL));

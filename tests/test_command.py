@@ -272,6 +272,31 @@ class Results(CommandTest):
         self.assertGreater(bench["peak_bytes"], 0)
         self.assertAlmostEqual(bench["microseconds_per_atom"], bench["seconds"] * 1e6 / 384)
 
+    def test_a_profile_accounts_for_the_call_and_its_work_follows_the_size(self) -> None:
+        once, twice = (
+            self.objects("bench", MODEL, CRYSTAL, "--profile", "--batch", copies)[0]["profile"]
+            for copies in (1, 2)
+        )
+        (info,) = self.objects("info", MODEL)
+        kinds = [step["kind"] for step in once["steps"]]
+        self.assertEqual((kinds.count("loop"), kinds.count("product")), (info["kernels"], info["products"]))
+        steps = sum(step["seconds"] for step in once["steps"])
+        self.assertLess(steps, once["seconds"])
+        self.assertAlmostEqual(steps + once["other_seconds"], once["seconds"])
+        self.assertGreater(min(once["peak_operations_per_second"], once["peak_bytes_per_second"]), 0)
+        for small, large in zip(once["steps"], twice["steps"], strict=True):
+            self.assertEqual(small["kernel"] is None, small["operations"] is None)
+            if small["kernel"] is not None:
+                self.assertEqual(
+                    [2 * small["operations"], 2 * small["bytes"]], [large["operations"], large["bytes"]]
+                )
+            if small["kind"] == "product" and small["rows"] == "atoms":
+                self.assertEqual(small["operations"] % (2 * 64 * small["width"]), 0)
+
+    def test_a_kernels_profile_has_times_only(self) -> None:
+        text = self.output("bench", ROOT / "examples/kernels/tersoff.cu", CRYSTAL, "--profile")
+        self.assertRegex(text, r"\nlimits +[\d.]+ GFLOP/s(.*\n)+loop 0 +[\d.]+ +[\d.]+%\n(.*\n)+all ")
+
     def test_bench_counts_a_whole_batch(self) -> None:
         (single,) = self.objects("eval", MODEL, CRYSTAL)
         (bench,) = self.objects("bench", MODEL, CRYSTAL, "--batch", 3)

@@ -58,6 +58,18 @@ class OpenCL(CommandTest):
         self.assertEqual((run.returncode, len(run.stdout.splitlines())), (1, 2))
         self.assertIn("frame 3 (line 9): atom 1 is Ra", run.stderr)
 
+    def test_its_profile_counts_the_products_that_the_cpus_does(self) -> None:
+        counts = []
+        for device in ["cpu", "opencl"]:
+            (bench,) = self.objects("bench", MODEL, CRYSTAL, "--profile", "--device", device)
+            profile = bench["profile"]
+            counts.append(sum(step["operations"] for step in profile["steps"] if step["kind"] == "product"))
+            self.assertGreater(
+                min(profile["peak_operations_per_second"], profile["peak_bytes_per_second"]), 0
+            )
+        self.assertEqual(*counts)
+        self.assertGreater(counts[0], 0)
+
     def test_a_wrong_number_is_refused(self) -> None:
         self.assert_fails(self.gradyn("info", MODEL, "--device", "opencl:99"), "opencl:99.*opencl:0")
 

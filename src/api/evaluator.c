@@ -48,6 +48,7 @@ void gradyn_evaluator_free(gradyn_evaluator *evaluator) {
     couples_free(&evaluator->couples);
     block_free(&evaluator->by_system, &evaluator->tally);
     block_free(&evaluator->idle_rows, &evaluator->tally);
+    free(evaluator->profile);
     free(evaluator);
 }
 
@@ -130,6 +131,7 @@ static gradyn_status run(gradyn_evaluator *evaluator, Job *job, gradyn_batch_res
         (status = supply_arrays(evaluator, systems, result, error)))
         return status;
     if (evaluator->model->exact) job->couples = &evaluator->couples;
+    job->profile = evaluator->profile;
     fenv_t host;
     fegetenv(&host);
     fesetenv(FE_DFL_ENV);

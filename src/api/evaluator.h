@@ -12,6 +12,7 @@ struct gradyn_evaluator {
     Block idle_rows; /* What a rank with no atoms of its own exchanges. */
     Tally tally;
     Couples couples;
+    Profile *profile; /* NULL until one is started. */
 };
 
 /* Evaluates a caller's structure, with whatever else the job asks for. */

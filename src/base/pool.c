@@ -14,9 +14,9 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 enum { MAX_THREADS = 4096, STACK_BYTES = 8 << 20, CACHE_LINE = 64 };
@@ -52,12 +52,6 @@ struct Pool {
     Worker *workers; /* [threads]; the first is the caller and is not used. */
 };
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void relax(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -67,13 +61,13 @@ static void relax(void) {
 }
 
 static bool counter_spin(Counter *counter, uint64_t target) {
-    int64_t start = nanoseconds();
+    int64_t start = clock_nanoseconds();
     do {
         for (int turn = 0; turn < 64; turn++) {
             if (counter->value >= target) return true;
             relax();
         }
-    } while (nanoseconds() - start < SPIN_NANOSECONDS);
+    } while (clock_nanoseconds() - start < SPIN_NANOSECONDS);
     return false;
 }
 

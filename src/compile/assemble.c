@@ -120,14 +120,15 @@ static void describe_arrays(Plan *head, const Graph *graph, Arena *arena, const 
     }
 }
 
-static void count_kernels(Plan *head, const Schedule *model) {
-    for (size_t i = 0; i < model->kernels.count; i++) {
-        const Kernel *kernel = &model->kernels.items[i];
-        (*(kernel->siblings ? &head->product_count : &head->kernel_count))++;
-        if (!kernel->siblings) continue;
-        Linear linear = ir_linear_of(model->graph, kernel->roots.items[0].value);
-        head->weight_reals += (uint64_t)kernel->width * ir_linear_depth(model->graph, linear);
+static void count_kernels(Draft *draft, const Schedule *model) {
+    Plan *head = &draft->head;
+    PlanCost *costs = NEW(model->arena, PlanCost, model->kernels.count);
+    for (uint32_t i = 0; i < model->kernels.count; i++) {
+        costs[i] = schedule_cost(model, i);
+        (*(costs[i].is_product ? &head->product_count : &head->kernel_count))++;
+        head->weight_reals += (uint64_t)costs[i].tile_bytes / model->target.real_size;
     }
+    set_section(draft, SECTION_COSTS, costs, model->kernels.count, sizeof *costs);
 }
 
 Plan *compile_assemble(const Settings *settings, const Potential *potential, const Plan *head,
@@ -136,7 +137,7 @@ Plan *compile_assemble(const Settings *settings, const Potential *potential, con
     Draft draft = {.head = *head};
     describe_arrays(&draft.head, potential->graph, arena, outputs, count);
     const Schedule *model = schedule_program(arena, potential->graph, settings->target, outputs, count);
-    count_kernels(&draft.head, model);
+    count_kernels(&draft, model);
 
     Constants constants = constants_create(arena, settings->target);
     Tables tables = compile_tables(settings, potential, head->cutoff, model, &constants);

@@ -138,12 +138,14 @@ static gradyn_status evaluate_system(Workspace *workspace, const Job *job, size_
                            : neighbors_find(workspace->neighbors, &structure, &workspace->pairs, error);
     if (!status && job->ghosts) status = device_check_centers(job, &workspace->pairs, error);
     workspace->couples = job->couples;
+    workspace->profile = job->profile;
     workspace->owned = job->ghosts ? device_owned(job) : structure.atoms;
     if (!status) status = cpu_prepare(workspace, job->ghosts ? device_computed(job) : structure.atoms, error);
     if (!status)
         status =
             job->directions ? cpu_hessian(workspace, job, error) : cpu_run(workspace, job->ghosts, error);
     if (status) return status;
+    if (job->profile) profile_count(job->profile, workspace->rows, workspace->tile_count);
     size_t first = job->batch.offsets[system];
     gradyn_result own = {.energies = result->energies ? result->energies + first : NULL,
                          .forces = result->forces ? result->forces + 3 * first : NULL,
@@ -176,5 +178,6 @@ static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
     info->searches = workspace->neighbors ? neighbors_searches(workspace->neighbors) : 0;
 }
 
-const Device device_cpu = {"cpu",  NULL,   count,   probe,    identify, build,      load,
-                           unload, create, destroy, evaluate, describe, cpu_invoke, cpu_run_nest};
+const Device device_cpu = {"cpu",    NULL,     count,      probe,        identify,
+                           build,    load,     unload,     create,       destroy,
+                           evaluate, describe, cpu_invoke, cpu_run_nest, cpu_measure_limits};

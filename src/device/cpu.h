@@ -59,6 +59,7 @@ struct Workspace {
     /* Of the evaluation under way. */
     Pairs pairs;
     Couples *couples;
+    Profile *profile;
     size_t owned, rows[DOMAIN_LIMIT];
     size_t directions; /* In this chunk. */
     void *arrays[EXTRA_COUNT];
@@ -110,6 +111,10 @@ gradyn_status cpu_hessian(Workspace *workspace, const Job *job, gradyn_error *er
 /* cpu_invoke.c */
 
 gradyn_status cpu_invoke(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
+
+/* cpu_limits.c */
+
+gradyn_status cpu_measure_limits(Workspace *workspace, gradyn_limits *limits, gradyn_error *error);
 
 /* cpu_nest.c */
 

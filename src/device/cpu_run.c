@@ -206,7 +206,8 @@ static void run_section(const Phase *phase, const Worker *worker, size_t number,
     atomic_size_t *turns = (atomic_size_t *)workspace->turns.data + direction * program->step_count;
     for (uint32_t i = phase->first; i < phase->end; i++) {
         const PlanStep *step = plan_steps(plan, program) + i;
-        if (step->directed != directed) continue;
+        if (step->directed != directed || plan_is_exchange(step)) continue;
+        int64_t start = workspace->profile ? clock_nanoseconds() : 0;
         if (step->kind == STEP_KERNEL) {
             workspace->loaded->code->kernels[step->subject](&launch);
         } else if (step->kind == STEP_CLEAR) {
@@ -218,6 +219,7 @@ static void run_section(const Phase *phase, const Worker *worker, size_t number,
         } else if (step->kind == STEP_MERGE) {
             run_merge(workspace, worker, number, step, &turns[i]);
         }
+        if (workspace->profile) profile_add(workspace->profile, i, start);
     }
 }
 

@@ -3,6 +3,7 @@
 #define DEVICE_DEVICE_H
 
 #include "device/cc.h"
+#include "device/profile.h"
 #include "driver/driver.h"
 #include "neighbors/neighbors.h"
 #include "plan/nest.h"
@@ -28,6 +29,7 @@ typedef struct {
     const double *tangents;
     double *products;
     Couples *couples; /* NULL unless the plan has tables for couples. */
+    Profile *profile; /* Or NULL. */
 } Job;
 
 /* One run of a plan that is no potential. The arrays are the host's, as the plan's inputs and outputs name
@@ -72,6 +74,8 @@ struct Device {
     void (*describe)(const Workspace *workspace, gradyn_evaluator_info *info);
     gradyn_status (*invoke)(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
     gradyn_status (*run_nest)(Workspace *workspace, const NestCall *call, gradyn_error *error);
+    /* For a potential. `limits` is zeroed. */
+    gradyn_status (*measure_limits)(Workspace *workspace, gradyn_limits *limits, gradyn_error *error);
 };
 
 extern const Device device_cpu, device_cuda, device_hip, device_opencl;

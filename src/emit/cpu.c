@@ -52,9 +52,9 @@ Emitted emit_cpu(const Programs *programs) {
                                       target->real_size, target->lanes, ARRAY_EXACT, ARRAY_COUPLE_TABLES,
                                       embedded_launch, embedded_cpu_prelude);
     Text shared = {.arena = arena}, table = {.arena = arena};
-    text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s%s", prelude,
+    text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s%s%s", prelude,
              panel, EMIT_KEY_DEPTH, EMIT_WEIGHT_UNIT, embedded_cpu_product, embedded_cpu_merge,
-             embedded_cpu_symbols);
+             embedded_cpu_symbols, embedded_cpu_spin);
     Emitted emitted = {0};
     PUSH(arena, emitted.sources, shared);
     Emitter emitter = {&dialect, programs->constants, programs->tables, 0};
@@ -76,7 +76,7 @@ Emitted emit_cpu(const Programs *programs) {
     add_passes(programs, scratch, &emitted, &shared, &table);
     text_add(&shared,
              "static const CpuKernel kernels[] = {%s};\nconst CpuExports exports = {kernels, merge, "
-             "vector_functions};\n",
+             "vector_functions, spin};\n",
              table.bytes);
     emitted.sources.items[0] = shared;
     return emitted;

@@ -19,6 +19,7 @@ static const struct {
     {"WEIGHT_UNIT", EMIT_WEIGHT_UNIT},
     {"PRODUCT_ITEMS", GPU_PRODUCT_ITEMS},
     {"SYSTEM_TOTALS", GPU_SYSTEM_TOTALS},
+    {"SPIN_CHAINS", GPU_SPIN_CHAINS},
     SAME(DOMAIN_ATOMS),
     SAME(DOMAIN_PAIRS),
     SAME(DOMAIN_SYSTEMS),
@@ -111,8 +112,8 @@ Emitted emit_gpu(const Programs *programs) {
     Text *fixed = emitted.sources.items;
     if (programs->is_potential) {
         text_add(&fixed[MODULE_SEARCH], "%s%s", embedded_gpu_dialects, embedded_gpu_search);
-        text_add(&fixed[MODULE_STEP], "%s%s%s%s", common, embedded_gpu_step, embedded_gpu_triplets,
-                 embedded_gpu_hessian);
+        text_add(&fixed[MODULE_STEP], "%s%s%s%s%s", common, embedded_gpu_step, embedded_gpu_triplets,
+                 embedded_gpu_hessian, embedded_gpu_spin);
         text_add(&fixed[MODULE_MOTION], "%s%s", embedded_gpu_dialects, embedded_gpu_motion);
     }
     if (programs->count || programs->is_potential)

@@ -40,9 +40,9 @@ static void destroy(Workspace *workspace) {
 
 static void find_functions(Workspace *workspace) {
     static const char *const names[STEP_FUNCTIONS] = {
-        "merge",         "copy_reals",      "begin_step",        "find_species",      "prepare_pairs",
-        "count_inner",   "scan_triplets",   "list_triplets",     "find_reverse",      "write_frames",
-        "collect_atoms", "collect_systems", "spread_directions", "collect_directions"};
+        "merge",         "copy_reals",      "begin_step",        "find_species",       "prepare_pairs",
+        "count_inner",   "scan_triplets",   "list_triplets",     "find_reverse",       "write_frames",
+        "collect_atoms", "collect_systems", "spread_directions", "collect_directions", "spin"};
     const Loaded *loaded = workspace->loaded;
     for (int i = 0; i < STEP_FUNCTIONS; i++) {
         void *module = loaded->modules[i < BEGIN_STEP ? MODULE_PLAN : MODULE_STEP];
@@ -102,7 +102,7 @@ static void describe(const Workspace *workspace, gradyn_evaluator_info *info) {
 #define GPU_DEVICE(name, driver)                                                                             \
     {                                                                                                        \
         name, driver, count, probe, identify, gpu_build, gpu_load, gpu_unload, create, destroy,              \
-            gpu_evaluate, describe, gpu_invoke, gpu_run_nest                                                 \
+            gpu_evaluate, describe, gpu_invoke, gpu_run_nest, gpu_measure_limits                             \
     }
 
 const Device device_cuda = GPU_DEVICE("cuda", &driver_cuda);

@@ -230,14 +230,20 @@ gradyn_status gpu_evaluate(Workspace *workspace, const Job *job, gradyn_batch_re
         if (job->batch.on_device && (status = check_device_arrays(queue, job, transfers, error)))
             return status;
         queue->stream = job->batch.on_device ? job->batch.stream : workspace->own_stream;
+        workspace->profile = job->profile;
         run(workspace, job, transfers, &result->failed_system);
         queue->stream = workspace->own_stream;
     }
     if ((status = gpu_take_failure(workspace, error))) return status;
+    size_t rows[DOMAIN_LIMIT] = {[DOMAIN_ATOMS] = job->batch.offsets[systems],
+                                 [DOMAIN_SYSTEMS] = systems,
+                                 [DOMAIN_TRIPLETS] = (size_t)workspace->report[REPORT_TRIPLETS]};
     for (size_t system = 0; system < systems; system++, totals += GPU_SYSTEM_TOTALS) {
         memcpy(result->virial + 9 * system, totals, 9 * sizeof *totals);
         result->energy[system] = totals[9];
         result->pairs[system] = (size_t)totals[10];
+        rows[DOMAIN_PAIRS] += result->pairs[system];
     }
+    if (job->profile && rows[DOMAIN_ATOMS]) profile_count(job->profile, rows, workspace->sizes.tiles);
     return GRADYN_OK;
 }

@@ -35,6 +35,7 @@ enum {
     COLLECT_SYSTEMS,
     SPREAD_DIRECTIONS,
     COLLECT_DIRECTIONS,
+    SPIN,
     STEP_FUNCTIONS
 };
 
@@ -88,6 +89,7 @@ struct Workspace {
     size_t largest_tile, most_in_tile[DOMAIN_LIMIT], most_triplets, steps_without_exact;
     int32_t report[REPORT_WORDS];
     bool has_couples; /* The copies are up to date. */
+    Profile *profile; /* Of the evaluation under way, or NULL. */
 
     /* On the host, for its pair lists and for messages. */
     Tally tally;
@@ -176,6 +178,10 @@ gradyn_status gpu_take_failure(Workspace *workspace, gradyn_error *error);
 /* invoke.c */
 
 gradyn_status gpu_invoke(Workspace *workspace, const Invocation *invocation, gradyn_error *error);
+
+/* limits.c */
+
+gradyn_status gpu_measure_limits(Workspace *workspace, gradyn_limits *limits, gradyn_error *error);
 
 /* nest.c */
 

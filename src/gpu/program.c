@@ -65,6 +65,23 @@ static void launch_merge(const Run *run, const PlanStep *step) {
            by_size(stride), by_size(step->maximum));
 }
 
+static void launch_step(const Run *run, const PlanStep *step) {
+    if (step->kind == STEP_KERNEL) launch_kernel(run, step, 0);
+    if (step->kind == STEP_EXACT && run->workspace->sizes.tile[DOMAIN_SAMPLES]) launch_exact(run, step);
+    if (step->kind == STEP_MERGE) launch_merge(run, step);
+}
+
+/* The time runs from an idle device to an idle device, so it includes a launch. */
+static void time_step(const Run *run, const PlanStep *steps, uint32_t number) {
+    Queue *queue = &run->workspace->queue;
+    size_t launches = queue->launches;
+    queue_wait(queue);
+    int64_t start = clock_nanoseconds();
+    launch_step(run, &steps[number]);
+    queue_wait(queue);
+    if (queue->launches != launches) profile_add(run->workspace->profile, number, start);
+}
+
 static void exchange(const Run *run, const gradyn_ghosts *ghosts, const PlanStep *step) {
     Workspace *workspace = run->workspace;
     gradyn_error *error = &workspace->queue.error;
@@ -90,11 +107,11 @@ void gpu_launch_program(Workspace *workspace, size_t directions, const gradyn_gh
             exchange(&run, ghosts, &steps[end]);
         if (steps[end].kind != STEP_BARRIER) continue;
         for (run.tile = 0; run.tile < workspace->sizes.tiles; run.tile++)
-            for (const PlanStep *step = steps + first; step < steps + end; step++) {
-                if (step->kind == STEP_KERNEL) launch_kernel(&run, step, 0);
-                if (step->kind == STEP_EXACT && workspace->sizes.tile[DOMAIN_SAMPLES])
-                    launch_exact(&run, step);
-                if (step->kind == STEP_MERGE) launch_merge(&run, step);
+            for (uint32_t i = first; i < end; i++) {
+                if (workspace->profile)
+                    time_step(&run, steps, i);
+                else
+                    launch_step(&run, &steps[i]);
             }
         first = end + 1;
     }

@@ -60,8 +60,9 @@ void queue_forget(Queue *queue, void *function) {
 }
 
 void queue_launch(Queue *queue, void *function, size_t groups, const GpuArgument *arguments, size_t count) {
-    if (groups && !queue->error.status)
-        queue->driver->launch(queue->gpu, queue->stream, function, groups, arguments, count, &queue->error);
+    if (!groups || queue->error.status) return;
+    queue->launches++;
+    queue->driver->launch(queue->gpu, queue->stream, function, groups, arguments, count, &queue->error);
 }
 
 gradyn_status queue_wait(Queue *queue) {

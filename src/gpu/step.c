@@ -131,6 +131,7 @@ static void record(Workspace *workspace) {
 void gpu_step(Workspace *workspace) {
     Queue *queue = &workspace->queue;
     if (queue->error.status) return;
+    queue->changed |= workspace->profile != NULL; /* A graph's steps cannot be timed. */
     if (queue->changed && workspace->graph) {
         queue->driver->free_graph(queue->gpu, workspace->graph);
         workspace->graph = NULL;

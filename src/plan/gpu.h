@@ -7,6 +7,7 @@
 enum {
     GPU_TEAM = 32, /* Threads that stand for one vector of lanes. A warp may have more or fewer. */
     GPU_PRODUCT_ITEMS = 64,
+    GPU_SPIN_CHAINS = 16,
     GPU_SYSTEM_TOTALS = 11 /* The virial, the energy and the number of pairs. */
 };
 

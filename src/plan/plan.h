@@ -94,10 +94,18 @@ typedef struct {
     uint32_t row, verified;
 } PlanInterval;
 
+/* What a kernel of the model's program does, for profiles. */
+typedef struct {
+    double operations, row_bytes; /* For each row of its domain. */
+    double tile_bytes;            /* For each tile: the weights of a product. */
+    uint64_t is_product, domain, width;
+} PlanCost;
+
 typedef enum {
     SECTION_PROGRAMS,
     SECTION_BUFFERS,
     SECTION_STEPS,
+    SECTION_COSTS, /* None for a nest, whose loops have no known length. */
     SECTION_TABLES,
     SECTION_INTERVALS, /* None if the tables are not filled and every pair is exact. */
     SECTION_CONSTANTS, /* Reals: weights, lookups and tables. */

@@ -114,6 +114,9 @@ static inline Value schedule_holder(const Schedule *schedule, Value value) {
 bool schedule_loads(const Schedule *schedule, uint32_t number, Value value);
 const Function *schedule_function(const Schedule *schedule, const Node *spline);
 
+/* A math function counts as one operation. */
+PlanCost schedule_cost(const Schedule *schedule, uint32_t number);
+
 /* The stages of schedule_program, in order. */
 void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count);
 void schedule_tables(Schedule *schedule);

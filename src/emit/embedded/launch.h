@@ -37,6 +37,7 @@ typedef struct {
     const CpuKernel *kernels;
     CpuMerge merge;
     CpuVectorFunction *vector_functions;
+    long (*spin)(long rounds);
 } CpuExports;
 
 #endif
