@@ -76,6 +76,14 @@ def test_function_agrees_with_a_calculator(tmp_path, capsys):
     assert result.energy == pytest.approx(calculator.get_potential_energy(crystal), rel=1e-5)
 
 
+def test_real_power_of_integers(tmp_path):
+    def screened(numbers, centers, vectors):
+        return lennard_jones(vectors, centers, numbers) / numbers ** torch.tensor(0.3)
+
+    report = export_torch(screened, tmp_path / "model.onnx", **OPTIONS)
+    assert report.frames and not report.failures
+
+
 def test_module_is_left_as_it_was(tmp_path):
     module = Scaled()
     weight = module.layers[0].weight

@@ -24,6 +24,8 @@ from ._verify import Verifier, check_destination, check_precision
 
 ADVICE = "Write x.shape[0] for len(x), and pass no size or value through int(), item(), NumPy or an if."
 SCRIPT_OPSET = 18
+INTEGERS = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+REALS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 def export_torch(
@@ -206,7 +208,24 @@ def _trace_dynamo(module: Energies, arguments: tuple[torch.Tensor, ...]) -> onnx
         external_data=False,
         verbose=False,
     )
-    return program.model_proto
+    return _with_real_bases(program.model_proto)
+
+
+def _with_real_bases(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Cast an integer that is raised to a real power. That power is real in PyTorch, and whole in ONNX."""
+    graph = model.graph
+    types = {each.name: each.type.tensor_type.elem_type for each in (*graph.input, *graph.value_info)}
+    types.update({each.name: each.data_type for each in graph.initializer})
+    for place, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "Pow":
+            continue
+        base, exponent = (types.get(name) for name in node.input)
+        if base in INTEGERS and exponent in REALS:
+            cast = onnx.helper.make_node("Cast", [node.input[0]], [f"{node.output[0]}/base"], to=exponent)
+            node.input[0] = cast.output[0]
+            graph.node.insert(place, cast)
+            graph.ClearField("value_info")  # It gives the power's users the base's type.
+    return model
 
 
 def _trace_script(module: Energies, arguments: tuple[torch.Tensor, ...]) -> onnx.ModelProto:
