@@ -58,22 +58,27 @@ class Case:
 class Engine:
     """One calculator and its atoms, in a worker process."""
 
+    calculator: Any
     atoms: Atoms
     start: Forces
-    step = 0
+    step: int
 
     @classmethod
-    def begin(cls, name: str, given: argparse.Namespace, atoms: Atoms, threads: int) -> Forces:
+    def load(cls, name: str, given: argparse.Namespace, threads: int) -> None:
         os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS="1", OMP_PROC_BIND="false")
         if name == PEER:
             from symmetrix import Symmetrix
 
-            atoms.calc = Symmetrix(given.symmetrix, execution_profile=given.profile, neighbor_skin=SKIN)
+            cls.calculator = Symmetrix(given.symmetrix, execution_profile=given.profile, neighbor_skin=SKIN)
         else:
             from gradyn.ase import Calculator
 
-            atoms.calc = Calculator(given.onnx, given.device, threads=threads, skin=SKIN)
-        cls.atoms, cls.start = atoms, atoms.positions.copy()
+            cls.calculator = Calculator(given.onnx, given.device, threads=threads, skin=SKIN)
+
+    @classmethod
+    def begin(cls, atoms: Atoms) -> Forces:
+        atoms.calc = cls.calculator
+        cls.atoms, cls.start, cls.step = atoms, atoms.positions.copy(), 0
         return np.array(atoms.get_forces())
 
     @classmethod
@@ -123,20 +128,19 @@ def list_cases(given: argparse.Namespace) -> list[Case]:
     return cases
 
 
-def measure(given: argparse.Namespace, case: Case, threads: int) -> tuple[list[list[float]], list[float]]:
-    """Return the µs per atom of each round, and the largest force error: the peer's, then gradyn's."""
+def measure(engines: list[ProcessPoolExecutor], case: Case, rounds: int) -> tuple[list[list[float]], list[float]]:
+    """Return each engine's µs per atom in each round, and its largest force error."""
     steps = max(ATOM_STEPS_IN_ROUND // len(case.atoms), 1)
-    times: list[list[float]] = [[], []]
-    with worker() as theirs, worker() as ours:
-        errors = []
-        for name, process in ((PEER, theirs), ("gradyn", ours)):
-            forces = process.submit(Engine.begin, name, given, case.atoms, threads).result()
-            errors.append(float(np.abs(forces - case.forces).max()))
-            process.submit(Engine.run, 1).result()
-        for _ in range(given.rounds):
-            for own, process in zip(times, (theirs, ours), strict=True):
-                time.sleep(PAUSE)
-                own.append(1e6 * process.submit(Engine.run, steps).result() / len(case.atoms))
+    times: list[list[float]] = [[] for _ in engines]
+    errors = []
+    for process in engines:
+        forces = process.submit(Engine.begin, case.atoms).result()
+        errors.append(float(np.abs(forces - case.forces).max()))
+        process.submit(Engine.run, 1).result()
+    for _ in range(rounds):
+        for own, process in zip(times, engines, strict=True):
+            time.sleep(PAUSE)
+            own.append(1e6 * process.submit(Engine.run, steps).result() / len(case.atoms))
     return times, errors
 
 
@@ -157,19 +161,18 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="an SVG file to write")
     given = parser.parse_args()
 
-    rows, bars = [], {}
-    for case in list_cases(given):
-        for threads in given.threads:
-            label = f"{case.name}, {len(case.atoms):,} atoms, {threads} thread{'s' * (threads > 1)}"
-            print(f"timing {label}", file=sys.stderr)
-            times, errors = measure(given, case, threads)
-            bars[label] = theirs, ours = [statistics.median(own) for own in times]
-            figures = [
-                *map(with_spread, times),
-                f"{theirs / ours:.2f}",
-                *(f"{error:.1e}" for error in errors),
-            ]
-            rows.append([case.name, f"{len(case.atoms):,}", str(threads), *figures])
+    rows, bars, cases = [], {}, list_cases(given)
+    for threads in given.threads:
+        with worker() as peer, worker() as own:
+            for name, process in ((PEER, peer), ("gradyn", own)):
+                process.submit(Engine.load, name, given, threads).result()
+            for case in cases:
+                label = f"{case.name}, {len(case.atoms):,} atoms, {threads} thread{'s' * (threads > 1)}"
+                print(f"timing {label}", file=sys.stderr)
+                times, errors = measure([peer, own], case, given.rounds)
+                bars[label] = theirs, ours = [statistics.median(each) for each in times]
+                figures = [*map(with_spread, times), f"{theirs / ours:.2f}", *(f"{e:.1e}" for e in errors)]
+                rows.append([case.name, f"{len(case.atoms):,}", str(threads), *figures])
     print(f"{hardware()}. Medians of {given.rounds} rounds ± half their range. Errors are in eV/Å.\n")
     print_table(HEADER, rows)
     if given.plot:
