@@ -5,6 +5,7 @@
 
 #include "api/stage.h"
 #include "api/structs.h"
+#include "base/block.h"
 #include "compile/compile.h"
 #include "device/cc_target.h"
 #include "embedded.h"
@@ -210,7 +211,7 @@ static gradyn_status check_target(const Request *request, bool own_build, gradyn
 
 static gradyn_status load_own_plan(Request *request, gradyn_model **model, gradyn_error *error) {
     FilePart plan = request->file.plan;
-    request->plan = aligned_alloc(PLAN_ALIGNMENT, (plan.size / PLAN_ALIGNMENT + 1) * PLAN_ALIGNMENT);
+    request->plan = block_allocate(plan.size);
     if (!request->plan) return fail(error, GRADYN_NO_MEMORY, "out of memory while loading the model");
     if (!plan_is_whole(memcpy(request->plan, plan.bytes, plan.size), plan.size)) {
         free(request->plan);

@@ -2,10 +2,20 @@
 #include "base/block.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/error.h"
 
-enum { ALIGNMENT = 64, SPARE_DIVISOR = 16, SPARE_BYTES = 1024 };
+enum { ALIGNMENT = 64, SPARE_DIVISOR = 16, SPARE_BYTES = 1024, HUGE_PAGE = 2 << 20 };
+
+/* Kernels jump between rows that lie a small page apart, and so run out of address translations. */
+void *block_allocate(size_t bytes) {
+    size_t alignment = bytes < HUGE_PAGE ? ALIGNMENT : HUGE_PAGE;
+    void *data =
+        aligned_alloc(alignment, bytes ? (bytes + alignment - 1) / alignment * alignment : alignment);
+    if (data && bytes >= HUGE_PAGE) (void)madvise(data, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return data;
+}
 
 gradyn_status block_reserve(Block *block, size_t count, size_t size, Tally *tally, gradyn_error *error) {
     if (size && count > SIZE_MAX / 4 / size)
@@ -16,7 +26,7 @@ gradyn_status block_reserve(Block *block, size_t count, size_t size, Tally *tall
 
     block_free(block, tally);
     size_t bytes = (needed + needed / SPARE_DIVISOR + SPARE_BYTES) / ALIGNMENT * ALIGNMENT;
-    block->data = aligned_alloc(ALIGNMENT, bytes);
+    block->data = block_allocate(bytes);
     if (!block->data)
         return fail(error, GRADYN_NO_MEMORY, "out of memory: cannot add %zu bytes to %zu of work space",
                     bytes, tally->held);

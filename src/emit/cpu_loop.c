@@ -1,8 +1,8 @@
 /* The CPU's loops.
  *
- * A wide kernel fills its vectors with lanes. On pairs it takes one centre and one block of lanes at a time,
- * so that sums into the centre stay in registers. A scalar kernel fills its vectors with rows, which it
- * copies in and out of small arrays. */
+ * A wide kernel fills its vectors with lanes. On pairs it takes a block of lanes through one centre after
+ * another, so that sums into the centre stay in registers and that block of the tables in the cache. A scalar
+ * kernel fills its vectors with rows, which it copies in and out of small arrays. */
 #include "emit/emit.h"
 
 enum {
@@ -11,6 +11,7 @@ enum {
     PIECE = 700,
     /* What a block of lanes may read again for each pair: a good part of the first-level cache. */
     BLOCK_BYTES = 32 << 10,
+    MOST_UNROLLED = 4,
     /* Spilled values live on the stack. */
     MOST_SPILLED_BYTES = 1 << 20
 };
@@ -20,7 +21,7 @@ typedef struct {
     const Graph *graph;
     const Kernel *kernel;
     uint32_t lanes, padded, block;
-    bool in_pieces;
+    bool in_pieces, unrolled;
     size_t spilled;  /* Vectors in the array `t` that the pieces share. */
     Interner inputs; /* Of a scalar kernel: the nodes that it copies in. */
 } Loop;
@@ -157,9 +158,10 @@ static void write_wide(Printer *printer, Text *text, uint32_t root, const char *
     text_add(text, sum ? "%s = %s;\n" : "store(%s, %s);\n", sum ? sum : address, operand);
 }
 
-/* Sums into the centre want one vector of lanes at a time. Sums over lanes are finished once for each block,
- * so they want the largest block whose reads of the centre and of the tables stay in the cache. */
-static uint32_t choose_block(const Loop *loop) {
+/* Sums into the centre want as many vectors of lanes as leave them in registers, since those share the pair's
+ * scalars. Sums over lanes are finished once for each block, so they want the largest block whose reads of
+ * the centre and of the tables stay in the cache. */
+static uint32_t choose_block(Loop *loop) {
     bool lanes = false, sorted = false, whole = !loop->graph->domains[loop->kernel->domain].parent.id;
     for (size_t root = 0; root < loop->kernel->roots.count; root++) {
         lanes |= is_lane_root(loop, root);
@@ -167,7 +169,12 @@ static uint32_t choose_block(const Loop *loop) {
         whole |= is_lane_root(loop, root) && is_maximum(loop, root);
     }
     if (whole || (!lanes && !sorted)) return loop->padded;
-    size_t reads = 0, vectors = loop->padded / loop->lanes, block = lanes ? vectors : 1;
+    size_t reads = 0, vectors = loop->padded / loop->lanes, block = vectors;
+    if (!lanes) {
+        size_t room = target_accumulators(&loop->printer->schedule->target) / loop->kernel->roots.count;
+        block = loop->in_pieces || !room ? 1 : room < MOST_UNROLLED ? room : MOST_UNROLLED;
+        loop->unrolled = true;
+    }
     for (size_t i = 0; i < loop->kernel->body.count; i++) {
         const Node *node = ir_node(loop->graph, loop->kernel->body.items[i]);
         if (node->width > 1)
@@ -186,7 +193,7 @@ static const char *name_accumulators(Loop *loop, size_t *vectors) {
     for (size_t root = 0; root < loop->kernel->roots.count; root++) {
         if (!is_lane_root(loop, root) && !is_sorted_root(loop, root)) continue;
         uint32_t count = is_lane_root(loop, root) ? 1 : loop->block / loop->lanes;
-        const char *index = count > 1 ? "(lane - block) / LANES" : "0";
+        const char *index = count > 1 ? "part" : "0";
         if (loop->in_pieces) {
             printer->accumulators[root] = text_format(printer->arena, "t[%zu + %s]", loop->spilled, index);
             loop->spilled += count;
@@ -268,27 +275,24 @@ static void print_wide_kernel(Loop *loop, Text *text, const char *name) {
     size_t vectors = 0;
     const char *accumulators = name_accumulators(loop, &vectors);
     const char *body =
-        print_body(loop, text, name, "const Launch *launch, long parent, long row, long block, long lane",
-                   "launch, parent, row, block, lane");
+        print_body(loop, text, name, "const Launch *launch, long parent, long row, long part, long lane",
+                   "launch, parent, row, part, lane");
     const char *lane_results = print_lane_results(loop), *per_row = access_take(printer, &printer->per_row);
     const char *sorted_results = print_sorted_results(loop);
-    const char *each_lane =
-        loop->block > loop->lanes
-            ? text_format(
-                  printer->arena,
-                  "#pragma GCC unroll 1\nfor (long lane = block; lane < block + %u; lane += LANES) {\n",
-                  loop->block)
-            : "{\nconst long lane = block;\n";
+    const char *each_lane = text_format(printer->arena,
+                                        "#pragma GCC unroll %d\nfor (long part = 0; part < %u; part++) {\n"
+                                        "const long lane = block + part * LANES;\n",
+                                        loop->unrolled ? MOST_UNROLLED : 1, loop->block / loop->lanes);
     Value index = loop->graph->domains[loop->kernel->domain].parent;
     uint32_t outer = index.id ? ir_node(loop->graph, index)->target : loop->kernel->domain;
     const char *offsets =
         index.id ? access_index_array(printer, ir_input_of(loop->graph, index)->array + 1) : NULL;
 
     begin_kernel(loop, text, name, vectors);
-    text_add(text, "for (long parent = launch->begin[%u], end = launch->end[%u]; parent < end; parent++)\n",
+    text_add(text, "for (long block = 0; block < %u; block += %u)\n", loop->padded, loop->block);
+    text_add(text, "for (long parent = launch->begin[%u], end = launch->end[%u]; parent < end; parent++) {\n",
              outer, outer);
-    text_add(text, "for (long block = 0; block < %u; block += %u) {\n%s%s%s}\n", loop->padded, loop->block,
-             accumulators, each_lane, print_resets(loop, is_sorted_root));
+    text_add(text, "%s%s%s}\n", accumulators, each_lane, print_resets(loop, is_sorted_root));
     if (offsets)
         text_add(text, "for (long row = %s[parent], last = %s[parent + 1]; row < last; row++) {\n", offsets,
                  offsets);

@@ -9,10 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/block.h"
 #include "base/error.h"
 #include "base/files.h"
 
-enum { FORMAT_VERSION = 1, ALIGNMENT = 64 };
+enum { FORMAT_VERSION = 1 };
 
 /* In the host's byte order, since an entry holds the host's machine code anyway. */
 typedef struct {
@@ -96,7 +97,7 @@ static bool read_entry(int file, const uint8_t key[SHA256_BYTES], void **bytes, 
     Header expected = make_header(key, length, header.checksum);
     if (memcmp(&header, &expected, sizeof header) != 0) return false;
 
-    uint8_t *payload = aligned_alloc(ALIGNMENT, (length / ALIGNMENT + 1) * ALIGNMENT);
+    uint8_t *payload = block_allocate(length);
     if (!payload || !files_read_exactly(file, payload, length) ||
         checksum(payload, length) != header.checksum) {
         free(payload);

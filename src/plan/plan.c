@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/block.h"
+
 static size_t aligned(size_t size) { return (size + PLAN_ALIGNMENT - 1) / PLAN_ALIGNMENT * PLAN_ALIGNMENT; }
 
 void plan_clear(const Plan *plan, void *reals, size_t count, bool maximum) {
@@ -19,7 +21,7 @@ size_t plan_size(const Plan *plan) {
 }
 
 Plan *plan_assemble(Plan head, const void *const sections[SECTION_COUNT]) {
-    char *block = aligned_alloc(PLAN_ALIGNMENT, plan_size(&head));
+    char *block = block_allocate(plan_size(&head));
     if (!block) return NULL;
     memset(block, 0, plan_size(&head));
     size_t offset = aligned(sizeof head);

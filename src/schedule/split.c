@@ -29,7 +29,8 @@ static uint32_t *link_work(const Schedule *schedule, const Kernel *kernel, uint3
 uint32_t *schedule_split(const Schedule *schedule, const Kernel *kernel, uint32_t number, uint32_t *parts) {
     const Graph *graph = schedule->graph;
     size_t count = kernel->roots.count;
-    uint32_t *part_of = NEW(schedule->arena, uint32_t, count), budget = schedule->target.registers * 5 / 8;
+    uint32_t *part_of = NEW(schedule->arena, uint32_t, count),
+             budget = target_accumulators(&schedule->target);
     *parts = 1;
     size_t kinds[REDUCE_SCATTERED + 1] = {0};
     for (size_t i = 0; i < count; i++) kinds[root_reduction(graph, kernel->roots.items[i])]++;

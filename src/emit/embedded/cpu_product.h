@@ -16,7 +16,7 @@ typedef struct {
 } Product;
 
 /* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. */
-enum { WINDOW = 96, MOST_ROWS = 8 };
+enum { WINDOW = 96, MOST_ROWS = 8, LINE = 64 };
 
 typedef struct {
     const Operand *operands[MOST_ROWS];
@@ -27,8 +27,9 @@ INLINE real *address(void *const *buffers, const Operand *operand, long row) {
     return (real *)buffers[operand->buffer] + row * operand->stride + operand->column;
 }
 
+/* Each step of the depth also prefetches a cache line, from `ahead` on. */
 INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real *weights, int column,
-                  const int height, const int vectors) {
+                  const int height, const int vectors, unsigned long ahead) {
     vec sums[MOST_ROWS][PANEL];
 #pragma GCC unroll 32
     for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
@@ -39,6 +40,8 @@ INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real
             from[i] = address(launch->buffers, rows->operands[i] + input, rows->rows[i]);
         for (long k = 0, width = rows->operands[0][input].detail; k < width;
              k++, weights += vectors * LANES) {
+            __builtin_prefetch((const void *)ahead, 0, 2);
+            ahead += LINE;
             vec row[PANEL];
 #pragma GCC unroll 4
             for (int j = 0; j < vectors; j++) row[j] = load(weights + j * LANES);
@@ -57,10 +60,14 @@ INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real
     }
 }
 
-/* All members' rows go through one panel, `height` at a time. A short last block repeats a row. */
+/* All members' rows go through one panel, `height` at a time. A short last block repeats a row. Meanwhile
+ * the weights that follow are fetched: they are the next panel's, or most often the next product's. */
 INLINE void panel(const Launch *launch, const Product *product, const long *chosen, int count,
                   const real *weights, int column, const int height, const int vectors) {
-    for (int member = 0, next = 0; member < product->members;) {
+    const unsigned long depth = (unsigned long)product->depth;
+    unsigned long ahead = (unsigned long)(weights + depth * vectors * LANES);
+    const unsigned long last = ahead + depth * (PANEL * sizeof(vec) - LINE);
+    for (int member = 0, next = 0; member < product->members; ahead += ahead < last ? depth * LINE : 0) {
         Rows rows;
         int filled = 0;
         for (int i = 0; i < height; i++) {
@@ -71,9 +78,9 @@ INLINE void panel(const Launch *launch, const Product *product, const long *chos
             if (more && ++next == count) next = 0, member++;
         }
         if (filled > height / 2)
-            block(launch, &rows, product->inputs, weights, column, height, vectors);
+            block(launch, &rows, product->inputs, weights, column, height, vectors, ahead);
         else
-            block(launch, &rows, product->inputs, weights, column, height / 2, vectors);
+            block(launch, &rows, product->inputs, weights, column, height / 2, vectors, ahead);
     }
 }
 
