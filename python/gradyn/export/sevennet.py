@@ -35,7 +35,7 @@ def load(source: str | Path = "7net-0", *, modal: str | None = None) -> Loaded:
         e3nn.set_optimization_defaults(**before)
     description = f"SevenNet, from {Path(source).name}"
     if model.modal_map:
-        modal = choose("modal", modal, list(model.modal_map), source)
+        modal = choose("modal", modal, sorted(model.modal_map), source)
         description += f", modal {modal}"
     elif modal is not None:
         raise ExportError(f"{source}: has no modalities, so it takes no --modal")
