@@ -26,6 +26,18 @@ static const Rig rigs[] = {
     {GUARDED "y[i] = (i ? x[i - 1] : 0) - 2 * x[i] * x[i + n] + (x[i] > 0 ? sqrt(x[i]) * log(x[i]) : a);\n"
              "if (i + 1 < n) z[i] = x[i + 1] * y[i];\n}",
      .jacobians = true},
+    /* A sum with a term in both branches, which GCC 12 can vectorise wrongly for AVX-512. */
+    {.text = RIG_KERNEL " {\n" RIG_THREAD "double own = x[i], first = 0.1, total = 0.1;\n"
+                        "for (int j = i % 5; j > 1; j -= 2) first += 0.3 * tanh(x[min(j + 1, n)]);\n"
+                        "y[2 * i] = y[2 * i] * 0.5 + sin(first);\n"
+                        "for (int j = i; j <= i + i % 3; ++j) {\n"
+                        "  double term = x[i + 1] * x[2] / (2 + cos(fmax(x[i + 1], 0.123)));\n"
+                        "  total = total + 0.3 * (own * 0.41 / 2.2);\n"
+                        "  if (fmax(term, 0.123) < 0.137) continue;\n"
+                        "  total += 0.3 * term;\n"
+                        "}\n"
+                        "y[2 * i] = y[2 * i] * 0.5 + sin(total);\n"
+                        "z[i] = a;\n}"},
     /* Grid-stride loops and updates in place, directly and through pointers. */
     {RIG_KERNEL
      " {\n"

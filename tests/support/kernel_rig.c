@@ -33,7 +33,7 @@ typedef struct {
 #define OK(call)                                                                                             \
     do {                                                                                                     \
         gradyn_error error;                                                                                  \
-        if (call) fail_msg("%s\n%s", check->rig.text, error.message);                                        \
+        if (call) fail_msg("seed %d: %s\n%s", (int)check->bench->seed, error.message, check->rig.text);      \
     } while (0)
 
 gradyn_kernel *rig_kernel(const char *text, const char *device) {
@@ -42,7 +42,7 @@ gradyn_kernel *rig_kernel(const char *text, const char *device) {
     gradyn_kernel *kernel;
     gradyn_error error;
     if (gradyn_kernel_create(text, NULL, &options, &own, &kernel, &error))
-        fail_msg("%s\n%s", text, error.message);
+        fail_msg("%s\n%s", error.message, text);
     return kernel;
 }
 
@@ -87,7 +87,8 @@ static double *difference(const double *plus, double *minus, double step) {
 
 static void expect(const Check *check, const char *what, const double *found, const double *expected,
                    size_t count, double tolerance) {
-    expect_close(text_format(check->bench->arena, "%s\n%s on %s", check->rig.text, what, check->rig.device),
+    expect_close(text_format(check->bench->arena, "seed %d, %s on %s", (int)check->bench->seed, what,
+                             check->rig.device),
                  found, expected, count, tolerance, 1);
 }
 

@@ -2,6 +2,9 @@
  */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic", "no-math-errno", "fp-contract=fast")
+/* GCC 12 turns selects into branches by threading jumps, and can then drop a branch as it masks the
+ * operations that might trap for AVX-512. Either of these prevents that wrong result. */
+#pragma GCC optimize("no-trapping-math", "no-thread-jumps")
 #define INDEPENDENT _Pragma("GCC ivdep")
 #else
 #define INDEPENDENT
