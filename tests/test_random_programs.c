@@ -96,6 +96,9 @@ static void random_operations(void **state) {
     SeedRange seeds = seed_range(machine->seeds);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++)
         bench_run(compare, seed, &(Case){build_for(machine, seed), NULL, NULL, &compared, &skipped});
+    /* GCC 12 misaligns the stack for this one on AVX-512, without ALIGN_STACK. */
+    if (!machine->device->driver)
+        bench_run(compare, 1058, &(Case){build_for(machine, 1058), NULL, NULL, &compared, &skipped});
     assert_true(skipped <= 4 + compared / 4);
 }
 

@@ -87,7 +87,7 @@ static void begin_kernel(Loop *loop, Text *text, const char *name, size_t vector
         MOST_SPILLED_BYTES)
         trap_raise(loop->graph->trap, GRADYN_BAD_MODEL,
                    "the model is too large: a kernel holds %zu values at once", loop->spilled + vectors);
-    text_add(text, "void %s(const Launch *launch) {\n%s", name,
+    text_add(text, "void %s(const Launch *launch) {\nALIGN_STACK;\n%s", name,
              access_take(loop->printer, &loop->printer->per_call));
     if (loop->in_pieces) text_add(text, "vec t[%zu];\n", loop->spilled + 1);
 }

@@ -26,6 +26,10 @@ typedef vec unaligned_vec __attribute__((aligned(REAL_SIZE)));
 
 #define BUFFER(number) launch->buffers[number]
 
+/* GCC 12 leaves the stack unaligned if it sees aligned arrays used only through pointers, and then crashes on
+ * them. This is a use that it sees. */
+#define ALIGN_STACK volatile real anchor __attribute__((aligned(64), unused)) = 0
+
 #define inf __builtin_inf()
 #define nan __builtin_nan("")
 
