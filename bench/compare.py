@@ -34,6 +34,7 @@ HEADER = [
     "largest force, eV/Å",
     "largest force error, eV/Å",
 ]
+RUNS = 7  # Of gradyn bench. Their median spans about as long as PyTorch's calls, and so as much noise.
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ def measure(gradyn: Path, model: Model, structure: Path, device: str, pytorch: d
     """Set gradyn against a result of time_pytorch."""
     flags = ["--device", device, "--threads", 1]
     (result,) = run_json(gradyn, "eval", model.onnx, structure, *flags)
-    (timing,) = run_json(gradyn, "bench", model.onnx, structure, *flags)
+    runs = [run_json(gradyn, "bench", model.onnx, structure, *flags)[0] for _ in range(RUNS)]
+    timing = sorted(runs, key=lambda run: run["seconds"])[RUNS // 2]
     forces = np.array(pytorch["forces"])
     return Comparison(timing, pytorch, np.abs(forces).max(), np.abs(forces - result["forces"]).max())
 
