@@ -159,7 +159,10 @@ const char *access_read(Printer *printer, Value value) {
         if (node->op == OP_CONSTANT || node->op == OP_LOOKUP) return read_known(printer, node);
         if (node->op == OP_GATHER) {
             row = access_index(printer, node->args[1]);
-            value = node->args[0];
+            for (value = node->args[0]; schedule_passes_on(schedule, value); value = node->args[0]) {
+                node = ir_node(schedule->graph, value);
+                row = follow(printer, ir_input_of(schedule->graph, node->args[1])->array, row);
+            }
         }
     }
     return fetch(printer, access_place(printer, access_place_of(schedule, value), row, node->width > 1),

@@ -55,6 +55,8 @@ static void note_reads(const Allocator *allocator, uint32_t number) {
         if (schedule_loads(schedule, number, value)) {
             note_read(allocator, value, number);
         } else if (node->op == OP_GATHER) {
+            while (schedule_passes_on(schedule, node->args[0]))
+                node = ir_node(schedule->graph, node->args[0]);
             note_read(allocator, node->args[0], number);
             allocator->shared[schedule_holder(schedule, node->args[0]).id] |=
                 ir_input_of(schedule->graph, node->args[1])->array == ARRAY_NEIGHBORS;

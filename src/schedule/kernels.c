@@ -38,6 +38,13 @@ static uint32_t loop_domain(const Graph *graph, const Node *node) {
     return ir_kind(node) == KIND_SEGMENT ? ir_node(graph, node->args[1])->domain : node->domain;
 }
 
+/* A triplet finds what its pair gathers from the centre at the centre itself. That spares a copy for each
+ * pair. */
+static bool reads_through(const Graph *graph, const Node *gather) {
+    const Node *source = ir_node(graph, gather->args[0]);
+    return !ir_is_general(graph, gather) && source->op == OP_GATHER && ir_is_sorted(graph, source);
+}
+
 static void choose_stored(Schedule *schedule, Value value) {
     const Graph *graph = schedule->graph;
     const Node *node = ir_node(graph, value);
@@ -47,7 +54,7 @@ static void choose_stored(Schedule *schedule, Value value) {
         const Node *arg = ir_node(graph, node->args[i]);
         if (arg->target || ir_kind(arg) == KIND_LEAF) continue;
         bool broadcast = loop_width(graph, node) > arg->width && ir_kind(arg) != KIND_READ;
-        if (broadcast || node->op == OP_LINEAR || node->op == OP_GATHER)
+        if (broadcast || node->op == OP_LINEAR || (node->op == OP_GATHER && !reads_through(graph, node)))
             schedule->storage[node->args[i].id].stored = true;
     }
 }

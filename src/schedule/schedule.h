@@ -113,6 +113,11 @@ static inline Value schedule_holder(const Schedule *schedule, Value value) {
     return schedule->storage[value.id].holder.id ? schedule->storage[value.id].holder : value;
 }
 
+/* Whether the source of a gather is another gather that is not stored, but read through. */
+static inline bool schedule_passes_on(const Schedule *schedule, Value source) {
+    return ir_node(schedule->graph, source)->op == OP_GATHER && !schedule->storage[source.id].stored;
+}
+
 /* Whether kernel `number` reads the value from its buffer rather than computing it. */
 bool schedule_loads(const Schedule *schedule, uint32_t number, Value value);
 const Function *schedule_function(const Schedule *schedule, const Node *spline);
