@@ -12,6 +12,7 @@ enum {
     /* What a block of lanes may read again for each pair: a good part of the first-level cache. */
     BLOCK_BYTES = 32 << 10,
     MOST_UNROLLED = 4,
+    WORKING_REGISTERS = 8, /* That hold no running sum. */
     /* Spilled values live on the stack. */
     MOST_SPILLED_BYTES = 1 << 20
 };
@@ -87,7 +88,7 @@ static void begin_kernel(Loop *loop, Text *text, const char *name, size_t vector
         MOST_SPILLED_BYTES)
         trap_raise(loop->graph->trap, GRADYN_BAD_MODEL,
                    "the model is too large: a kernel holds %zu values at once", loop->spilled + vectors);
-    text_add(text, "void %s(const Launch *launch) {\nALIGN_STACK;\n%s", name,
+    text_add(text, "WIDE void %s(const Launch *launch) {\nALIGN_STACK;\n%s", name,
              access_take(loop->printer, &loop->printer->per_call));
     if (loop->in_pieces) text_add(text, "vec t[%zu];\n", loop->spilled + 1);
 }
@@ -171,7 +172,8 @@ static uint32_t choose_block(Loop *loop) {
     if (whole || (!lanes && !sorted)) return loop->padded;
     size_t reads = 0, vectors = loop->padded / loop->lanes, block = vectors;
     if (!lanes) {
-        size_t room = target_accumulators(&loop->printer->schedule->target) / loop->kernel->roots.count;
+        size_t room =
+            (loop->printer->schedule->target.registers - WORKING_REGISTERS) / loop->kernel->roots.count;
         block = loop->in_pieces || !room ? 1 : room < MOST_UNROLLED ? room : MOST_UNROLLED;
         loop->unrolled = true;
     }

@@ -17,9 +17,6 @@ static inline uint32_t target_pad(const Target *target, uint32_t width) {
     return (width + target->lanes - 1) / target->lanes * target->lanes;
 }
 
-/* The running sums that a loop can keep in registers beside its other values. */
-static inline uint32_t target_accumulators(const Target *target) { return target->registers * 5 / 8; }
-
 /* A vector of lanes that begins at lane l of row r is at r * stride + column + l * spread. A spread above 1
  * interleaves several values, so that what one pass of a loop reads lies together. */
 typedef struct {

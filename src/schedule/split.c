@@ -1,6 +1,9 @@
 /* Dividing a loop over pairs, so that each part has one kind of running sum and those fit in registers. */
 #include "schedule/schedule.h"
 
+/* So few that the CPU's loop has registers for several vectors of each. A GPU pays for every launch. */
+enum { CPU_SUMS = 8 };
+
 static uint32_t leader(uint32_t *links, uint32_t id) {
     while (links[id] != id) id = links[id] = links[links[id]];
     return id;
@@ -30,7 +33,7 @@ uint32_t *schedule_split(const Schedule *schedule, const Kernel *kernel, uint32_
     const Graph *graph = schedule->graph;
     size_t count = kernel->roots.count;
     uint32_t *part_of = NEW(schedule->arena, uint32_t, count),
-             budget = target_accumulators(&schedule->target);
+             budget = schedule->target.gpu ? schedule->target.registers * 5 / 8 : CPU_SUMS;
     *parts = 1;
     size_t kinds[REDUCE_SCATTERED + 1] = {0};
     for (size_t i = 0; i < count; i++) kinds[root_reduction(graph, kernel->roots.items[i])]++;

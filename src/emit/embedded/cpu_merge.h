@@ -1,5 +1,5 @@
 /* A tile's share of a reduction through a general index, taken into the whole. See CpuMerge. */
-static void merge(void *to, const void *from, const int *rows, long count, long stride, int maximum) {
+static WIDE void merge(void *to, const void *from, const int *rows, long count, long stride, int maximum) {
     const real *part = from;
     for (long i = 0; i < count; i++, part += stride) {
         real *whole = (real *)to + rows[i] * stride;

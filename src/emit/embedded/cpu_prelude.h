@@ -5,8 +5,15 @@
                      "fp-contract=fast")
 #endif
 
+/* clang would halve the vectors of AVX-512. */
+#ifdef __clang__
+#define WIDE __attribute__((min_vector_width(8 * LANES * REAL_SIZE)))
+#else
+#define WIDE
+#endif
+
 #define INLINE static inline __attribute__((always_inline, unused))
-#define OUTLINE static __attribute__((noinline, unused))
+#define OUTLINE static WIDE __attribute__((noinline, unused))
 
 #if REAL_SIZE == 4
 typedef float real;

@@ -18,6 +18,13 @@ typedef struct {
 /* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. */
 enum { WINDOW = 96, MOST_ROWS = 8, LINE = 64 };
 
+/* Given a count, clang would unroll these loops before inlining has fixed their lengths. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
 typedef struct {
     const Operand *operands[MOST_ROWS];
     long rows[MOST_ROWS];
@@ -31,11 +38,11 @@ INLINE real *address(void *const *buffers, const Operand *operand, long row) {
 INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real *weights, int column,
                   const int height, const int vectors, unsigned long ahead) {
     vec sums[MOST_ROWS][PANEL];
-#pragma GCC unroll 32
+    UNROLLED
     for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
     for (int input = 0; input < inputs; input++) {
         const real *from[MOST_ROWS];
-#pragma GCC unroll 8
+        UNROLLED
         for (int i = 0; i < height; i++)
             from[i] = address(launch->buffers, rows->operands[i] + input, rows->rows[i]);
         for (long k = 0, width = rows->operands[0][input].detail; k < width;
@@ -43,19 +50,19 @@ INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real
             __builtin_prefetch((const void *)ahead, 0, 2);
             ahead += LINE;
             vec row[PANEL];
-#pragma GCC unroll 4
+            UNROLLED
             for (int j = 0; j < vectors; j++) row[j] = load(weights + j * LANES);
-#pragma GCC unroll 32
+            UNROLLED
             for (int i = 0; i < height * vectors; i++)
                 sums[i / vectors][i % vectors] += from[i / vectors][k] * row[i % vectors];
         }
     }
-#pragma GCC unroll 8
+    UNROLLED
     for (int i = 0; i < height; i++) {
         real *to = address(launch->buffers, rows->operands[i] + inputs, rows->rows[i]) + column;
         const real *factors =
             (const real *)launch->constants + (long)rows->operands[i][inputs].detail * WEIGHT_UNIT + column;
-#pragma GCC unroll 4
+        UNROLLED
         for (int j = 0; j < vectors; j++) store(to + j * LANES, sums[i][j] * load(factors + j * LANES));
     }
 }
@@ -84,8 +91,8 @@ INLINE void panel(const Launch *launch, const Product *product, const long *chos
     }
 }
 
-static void multiply_rows(const Launch *launch, const Product *product, const long *chosen, int count,
-                          long key) {
+static WIDE void multiply_rows(const Launch *launch, const Product *product, const long *chosen, int count,
+                               long key) {
     const real *weights = (const real *)launch->constants + (long)product->weights * WEIGHT_UNIT +
                           key * product->depth * product->vectors * LANES;
     for (int first = 0; first < product->vectors;

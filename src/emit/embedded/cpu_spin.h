@@ -1,5 +1,5 @@
 /* As many independent multiply-adds as keep the processor busy. Returns the number of operations. */
-static long spin(long rounds) {
+static WIDE long spin(long rounds) {
     enum { CHAINS = 12 };
     volatile real hidden = (real)0.5;
     const vec factor = splat(hidden);
