@@ -50,6 +50,8 @@ static void choose_stored(Schedule *schedule, Value value) {
     const Node *node = ir_node(graph, value);
     if (reduces(node) || node->op == OP_LINEAR || node->op == OP_KEEP)
         schedule->storage[value.id].stored = true;
+    if (node->op == OP_GATHER && ir_is_general(graph, node))
+        schedule->storage[schedule_holder(schedule, node->args[0]).id].travels = true;
     for (uint32_t i = 0; node->op != OP_SPLINE && i < node->arity; i++) {
         const Node *arg = ir_node(graph, node->args[i]);
         if (arg->target || ir_kind(arg) == KIND_LEAF) continue;
@@ -186,6 +188,7 @@ static void add_loops(Scheduler *scheduler, Task *const *tasks, size_t count) {
 typedef struct {
     const Node *node;
     Value value;
+    bool travels;
 } Sibling;
 
 /* By inputs; then the widest first, so that they stay aligned; then by matrix, alike in every member. */
@@ -193,6 +196,7 @@ static int compare_siblings(const void *a, const void *b) {
     const Node *left = ((const Sibling *)a)->node, *right = ((const Sibling *)b)->node;
     if (left->arity != right->arity) return left->arity < right->arity ? -1 : 1;
     int order = memcmp(left->args, right->args, left->arity * sizeof(Value));
+    if (!order) order = ((const Sibling *)a)->travels - ((const Sibling *)b)->travels;
     if (order) return order;
     if (left->width != right->width) return left->width > right->width ? -1 : 1;
     return (left->detail > right->detail) - (left->detail < right->detail);
@@ -203,7 +207,8 @@ static void add_products(Scheduler *scheduler, Task *const *tasks, size_t count)
     Arena *arena = scheduler->schedule->arena;
     Sibling *all = NEW(arena, Sibling, count);
     for (size_t i = 0; i < count; i++) {
-        all[i] = (Sibling){ir_node(graph, tasks[i]->root.value), tasks[i]->root.value};
+        Value value = tasks[i]->root.value;
+        all[i] = (Sibling){ir_node(graph, value), value, scheduler->schedule->storage[value.id].travels};
         tasks[i]->done = true;
     }
     qsort(all, count, sizeof *all, compare_siblings);
@@ -217,7 +222,9 @@ static void add_products(Scheduler *scheduler, Task *const *tasks, size_t count)
         PUSH(arena, signature, node->arity);
         for (uint32_t i = 0; i < node->arity; i++) PUSH(arena, signature, ir_width(graph, node->args[i]));
         uint32_t width = 0;
-        for (end = first; end < count && all[end].node->args == node->args; end++) {
+        for (end = first;
+             end < count && all[end].node->args == node->args && all[end].travels == all[first].travels;
+             end++) {
             PUSH(arena, signature, all[end].node->detail);
             width += all[end].node->width;
         }
