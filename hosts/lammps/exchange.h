@@ -11,17 +11,19 @@ struct Exchange {
     void *values;
     size_t width;
     bool is_double;
-    bool maximum;    // In collect: keep the larger value instead of the sum.
-    const int *rows; // By LAMMPS's index. Negative for an atom that the model does not see.
+    bool maximum;      // In collect: keep the larger value instead of the sum.
+    const int *rows;   // By LAMMPS's index. Negative for an atom that the model does not see.
+    const int *firsts; // By row: the first of the images that share it. Only that one receives and adds.
 
     size_t bytes() const { return width * (is_double ? sizeof(double) : sizeof(float)); }
     size_t stride() const { return (bytes() + sizeof(double) - 1) / sizeof(double); }
     void *row(int atom) const { return static_cast<char *>(values) + bytes() * rows[atom]; }
+    bool is_first(int atom) const { return rows[atom] >= 0 && firsts[rows[atom]] == atom; }
 
-    // Returns the message's length in doubles.
-    template <class Atom> int pack(int count, Atom atom, double *message) const {
+    // Returns the message's length in doubles. Later images send zeros, unless the row may be repeated.
+    template <class Atom> int pack(int count, Atom atom, bool repeats, double *message) const {
         for (int k = 0; k < count; k++, message += stride()) {
-            if (rows[atom(k)] >= 0)
+            if (repeats ? rows[atom(k)] >= 0 : is_first(atom(k)))
                 std::memcpy(message, row(atom(k)), bytes());
             else
                 std::memset(message, 0, bytes());
@@ -31,7 +33,7 @@ struct Exchange {
 
     void assign(int count, int first, const double *message) const {
         for (int atom = first; atom < first + count; atom++, message += stride())
-            if (rows[atom] >= 0) std::memcpy(row(atom), message, bytes());
+            if (is_first(atom)) std::memcpy(row(atom), message, bytes());
     }
 
     void collect(int count, const int *atoms, const double *message) const {

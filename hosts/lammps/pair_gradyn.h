@@ -53,7 +53,7 @@ class PairGradyn : public Pair {
     gradyn_result evaluate();
     void tally(const gradyn_result &result);
     void tally_centroid_virials();
-    void begin_exchange(void *values, size_t width, bool maximum);
+    bool begin_exchange(void *values, size_t width, bool maximum);
 
     Settings chosen;
     std::string path;

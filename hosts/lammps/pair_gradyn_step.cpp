@@ -6,6 +6,8 @@
 #include "error.h"
 #include "neigh_list.h"
 
+#include <unordered_map>
+
 namespace LAMMPS_NS {
 
 // LAMMPS's order of a tensor's components. A symmetric one has the first six.
@@ -26,16 +28,21 @@ void PairGradyn::compute(int eflag, int vflag) {
     if (cvflag_atom) tally_centroid_virials();
 }
 
-// Under pair_style hybrid the neighbour list leaves out the atoms of other styles.
+// Under pair_style hybrid the neighbour list leaves out the atoms of other styles. The periodic images of an
+// atom share the row of the first of them, since their values are the same.
 void PairGradyn::list_atoms() {
     int all = atom->nlocal + atom->nghost;
     row_of_atom.assign(all, -1);
     atom_of_row.clear();
     numbers.clear();
-    auto add = [this](int index) {
+    std::unordered_map<tagint, int> row_of_tag(all);
+    auto add = [this, &row_of_tag](int index) {
         int32_t number = type_numbers[atom->type[index]];
         if (!number) return;
-        row_of_atom[index] = static_cast<int>(numbers.size());
+        int next = static_cast<int>(numbers.size());
+        row_of_atom[index] =
+            atom->tag_enable ? row_of_tag.emplace(atom->tag[index], next).first->second : next;
+        if (row_of_atom[index] != next) return;
         atom_of_row.push_back(index);
         numbers.push_back(number);
     };
@@ -84,14 +91,12 @@ gradyn_result PairGradyn::evaluate() {
     ghosts.context = this;
     ghosts.share = [](void *context, void *values, size_t width) {
         auto *self = static_cast<PairGradyn *>(context);
-        self->begin_exchange(values, width, false);
-        self->comm->forward_comm(self);
+        if (self->begin_exchange(values, width, false)) self->comm->forward_comm(self);
         return 0;
     };
     ghosts.collect = [](void *context, void *values, size_t width, int maximum) {
         auto *self = static_cast<PairGradyn *>(context);
-        self->begin_exchange(values, width, maximum);
-        self->comm->reverse_comm(self);
+        if (self->begin_exchange(values, width, maximum)) self->comm->reverse_comm(self);
         return 0;
     };
 
@@ -133,13 +138,16 @@ void PairGradyn::tally_centroid_virials() {
     }
 }
 
-void PairGradyn::begin_exchange(void *values, size_t width, bool maximum) {
-    exchange = {values, width, info.precision == GRADYN_FLOAT64, maximum, row_of_atom.data()};
+// Returns whether there is anything to exchange.
+bool PairGradyn::begin_exchange(void *values, size_t width, bool maximum) {
+    exchange = {
+        values, width, info.precision == GRADYN_FLOAT64, maximum, row_of_atom.data(), atom_of_row.data()};
+    return comm->nprocs > 1 || owned < numbers.size();
 }
 
 int PairGradyn::pack_forward_comm(int count, int *atoms, double *message, int, int *) {
     return exchange.pack(
-        count, [atoms](int k) { return atoms[k]; }, message);
+        count, [atoms](int k) { return atoms[k]; }, true, message);
 }
 
 void PairGradyn::unpack_forward_comm(int count, int first, double *message) {
@@ -148,7 +156,7 @@ void PairGradyn::unpack_forward_comm(int count, int first, double *message) {
 
 int PairGradyn::pack_reverse_comm(int count, int first, double *message) {
     return exchange.pack(
-        count, [first](int k) { return first + k; }, message);
+        count, [first](int k) { return first + k; }, exchange.maximum, message);
 }
 
 void PairGradyn::unpack_reverse_comm(int count, int *atoms, double *message) {
