@@ -128,7 +128,9 @@ def list_cases(given: argparse.Namespace) -> list[Case]:
     return cases
 
 
-def measure(engines: list[ProcessPoolExecutor], case: Case, rounds: int) -> tuple[list[list[float]], list[float]]:
+def measure(
+    engines: list[ProcessPoolExecutor], case: Case, rounds: int
+) -> tuple[list[list[float]], list[float]]:
     """Return each engine's µs per atom in each round, and its largest force error."""
     steps = max(ATOM_STEPS_IN_ROUND // len(case.atoms), 1)
     times: list[list[float]] = [[] for _ in engines]
