@@ -156,6 +156,7 @@ Plan *compile_potential(const Settings *settings, const Imported *imported) {
     }
     run_pass(&pipeline, "accumulate", opt_accumulate, count);
     run_pass(&pipeline, "recompute", opt_recompute, count);
+    if (!settings->target.gpu) run_pass(&pipeline, "slots", opt_slots, count);
 
     Output outputs[WITH_CURVATURE] = {{results[0], DOMAIN_ATOMS, {ARRAY_ENERGIES, 1, 0, 1}, false}};
     for (uint32_t axis = 0; axis < 3; axis++) {

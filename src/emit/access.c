@@ -48,15 +48,14 @@ static const char *row_start(Printer *printer, const char *type, const char *bas
                    text_format(printer->arena, "%s + %s * %u", base, row, stride));
 }
 
-static const char *within_row(const Printer *printer, const char *start, size_t column, uint32_t spread,
-                              bool wide) {
-    if (!wide) return text_format(printer->arena, "%s + %zu", start, column);
-    return text_format(printer->arena, "%s + lane * %u + %zu", start, spread, column);
+const char *access_spell(const Printer *printer, Spot spot, bool wide) {
+    if (!wide) return text_format(printer->arena, "%s + %zu", spot.start, spot.column);
+    return text_format(printer->arena, "%s + lane * %u + %zu", spot.start, spot.spread, spot.column);
 }
 
-const char *access_place(Printer *printer, Place place, const char *row, bool wide) {
-    const char *start = row_start(printer, "real *", buffer(printer, place.buffer), row, place.stride);
-    return within_row(printer, start, place.column, place.spread, wide);
+static Spot on_row(Printer *printer, Place place, const char *row) {
+    return (Spot){row_start(printer, "real *", buffer(printer, place.buffer), row, place.stride), place.column,
+                  place.spread};
 }
 
 static const char *follow(Printer *printer, uint32_t array, const char *row) {
@@ -85,8 +84,8 @@ Place access_place_of(const Schedule *schedule, Value value) {
     return (Place){input->array, input->stride, input->column, 1};
 }
 
-static const char *fetch(const Printer *printer, const char *address, bool wide) {
-    return text_format(printer->arena, wide ? "load(%s)" : "*(%s)", address);
+static const char *fetch(const Printer *printer, Spot spot, bool wide) {
+    return text_format(printer->arena, wide ? "load(%s)" : "*(%s)", access_spell(printer, spot, wide));
 }
 
 static const char *table_base(Printer *printer, const Table *table) {
@@ -109,8 +108,7 @@ static const char *read_spline(Printer *printer, const Node *node) {
         const char *start = row_start(printer, "const real *", exact, text_format(arena, "~%s", first),
                                       printer->schedule->orders * table->stride);
         return fetch(printer,
-                     within_row(printer, start, function->column + node->order * table->stride,
-                                function->spread, wide),
+                     (Spot){start, function->column + node->order * table->stride, function->spread},
                      wide);
     }
     const char *start =
@@ -127,59 +125,111 @@ static const char *read_spline(Printer *printer, const Node *node) {
     for (uint32_t i = 0; i < SPLINE_SUPPORT; i++) {
         Place weight = {ARRAY_SPLINE_WEIGHTS, SPLINE_ORDERS * SPLINE_SUPPORT,
                         node->order * SPLINE_SUPPORT + i, 1};
-        const char *factor = fetch(printer, access_place(printer, weight, "row", false), false);
+        const char *factor = fetch(printer, on_row(printer, weight, "row"), false);
         text_add(
             &sum, "%s%s * %s", i ? " + " : "", declare(printer, &printer->per_row, "real ", factor),
             fetch(printer,
-                  within_row(printer, starts[i / SPLINE_ORDERS],
-                             function->column + i % SPLINE_ORDERS * table->stride, function->spread, wide),
+                  (Spot){starts[i / SPLINE_ORDERS], function->column + i % SPLINE_ORDERS * table->stride, function->spread},
                   wide));
     }
     return sum.bytes;
 }
 
-static const char *read_known(Printer *printer, const Node *node) {
-    if (node->op == OP_CONSTANT && node->width == 1)
-        return text_format(printer->arena, "(real)%s",
-                           numbers_write(ir_data(printer->schedule->graph, node)[0]).text);
+static Spot find_known(Printer *printer, const Node *node) {
     ConstantPlace place = constants_find(printer->emitter->constants, node);
     const char *start = constants(printer);
     if (node->op == OP_LOOKUP)
         start = row_start(printer, "const real *", start, access_index(printer, node->args[0]), place.stride);
-    return fetch(printer, within_row(printer, start, place.offset, place.spread, node->width > 1),
-                 node->width > 1);
+    return (Spot){start, place.offset, place.spread};
+}
+
+/* Returns the place that a gather reads, and sets the row. */
+static Place follow_gather(Printer *printer, const Node *node, const char **row) {
+    const Schedule *schedule = printer->schedule;
+    *row = access_index(printer, node->args[1]);
+    while (schedule_passes_on(schedule, node->args[0])) {
+        node = ir_node(schedule->graph, node->args[0]);
+        *row = follow(printer, ir_input_of(schedule->graph, node->args[1])->array, *row);
+    }
+    return access_place_of(schedule, node->args[0]);
+}
+
+static Spot find_gathered(Printer *printer, const Node *node) {
+    const char *row;
+    Place place = follow_gather(printer, node, &row);
+    return on_row(printer, place, row);
+}
+
+/* The one of several places that `slot` numbers. */
+static Spot find_slot(Printer *printer, const Place *places, size_t count, Value slot, const char *row) {
+    Text table = {.arena = printer->arena};
+    for (size_t i = 0; i < count; i++)
+        text_add(&table, "%s{%u, %u, %u}", i ? ", " : "{", access_buffer_number(printer->emitter, places[i].buffer),
+                 places[i].stride, places[i].column);
+    Declarations *scope = &printer->per_call;
+    size_t seen = scope->made.keys.count;
+    uint32_t number = intern(&scope->made, table.bytes, table.size);
+    if (number == seen) text_add(&scope->text, "static const Slot b%u[] = %s};\n", number, table.bytes);
+    const char *chosen = declare(printer, &printer->per_row, "long ", access_read(printer, slot));
+    return (Spot){declare(printer, &printer->per_row, "real *",
+                          text_format(printer->arena, "SLOT_ROW(b%u[%s], %s)", number, chosen, row)),
+                  0, 1};
+}
+
+static Spot find_picked(Printer *printer, const Node *node) {
+    Place *places = NEW(printer->arena, Place, node->arity - 1);
+    const char *row = NULL;
+    for (uint32_t i = 1; i < node->arity; i++)
+        places[i - 1] = follow_gather(printer, ir_node(printer->schedule->graph, node->args[i]), &row);
+    return find_slot(printer, places, node->arity - 1, node->args[0], row);
+}
+
+static Spot find_slot_sum(Printer *printer, const Node *node) {
+    const Kernel *kernel = printer->kernel;
+    Place *places = NEW(printer->arena, Place, kernel->roots.count);
+    size_t count = 0;
+    for (size_t i = 0; i < kernel->roots.count; i++) {
+        const Node *other = ir_node(printer->schedule->graph, kernel->roots.items[i].value);
+        if (kernel->roots.items[i].output || other->op != OP_SLOT_SUM || other->args != node->args) continue;
+        places[other->order] = printer->schedule->storage[kernel->roots.items[i].value.id].place;
+        count++;
+    }
+    return find_slot(printer, places, count, node->args[2], access_index(printer, node->args[1]));
+}
+
+Spot access_find(Printer *printer, Value value) {
+    const Schedule *schedule = printer->schedule;
+    const Node *node = ir_node(schedule->graph, value);
+    if (node->op == OP_INPUT || schedule_loads(schedule, (uint32_t)(printer->kernel - schedule->kernels.items), value))
+        return on_row(printer, access_place_of(schedule, value), "row");
+    if (node->op == OP_GATHER) return find_gathered(printer, node);
+    if (node->op == OP_PICK) return find_picked(printer, node);
+    bool computed = node->op == OP_SPLINE || (node->op == OP_CONSTANT && node->width == 1);
+    return computed ? (Spot){0} : find_known(printer, node);
 }
 
 const char *access_read(Printer *printer, Value value) {
-    const Schedule *schedule = printer->schedule;
-    const Node *node = ir_node(schedule->graph, value);
-    const char *row = "row";
-    if (!schedule_loads(schedule, (uint32_t)(printer->kernel - schedule->kernels.items), value)) {
-        if (node->op == OP_SPLINE) return read_spline(printer, node);
-        if (node->op == OP_CONSTANT || node->op == OP_LOOKUP) return read_known(printer, node);
-        if (node->op == OP_GATHER) {
-            row = access_index(printer, node->args[1]);
-            for (value = node->args[0]; schedule_passes_on(schedule, value); value = node->args[0]) {
-                node = ir_node(schedule->graph, value);
-                row = follow(printer, ir_input_of(schedule->graph, node->args[1])->array, row);
-            }
-        }
-    }
-    return fetch(printer, access_place(printer, access_place_of(schedule, value), row, node->width > 1),
-                 node->width > 1);
+    const Node *node = ir_node(printer->schedule->graph, value);
+    Spot spot = access_find(printer, value);
+    if (spot.start) return fetch(printer, spot, node->width > 1);
+    if (node->op == OP_SPLINE) return read_spline(printer, node);
+    return text_format(printer->arena, "(real)%s", numbers_write(ir_data(printer->schedule->graph, node)[0]).text);
 }
 
-const char *access_root(Printer *printer, Root root) {
+Spot access_find_root(Printer *printer, Root root) {
     const Graph *graph = printer->schedule->graph;
     const Node *node = ir_node(graph, root.value);
     const Storage *storage = &printer->schedule->storage[root.value.id];
-    bool wide = node->width > 1;
-    if (root.output) return access_place(printer, root.output->place, "row", wide);
-    if (ir_kind(node) != KIND_SEGMENT) return access_place(printer, storage->place, "row", wide);
-    if (!storage->slots.buffer)
-        return access_place(printer, storage->place, access_index(printer, node->args[1]), wide);
+    if (root.output) return on_row(printer, root.output->place, "row");
+    if (ir_kind(node) != KIND_SEGMENT) return on_row(printer, storage->place, "row");
+    if (node->op == OP_SLOT_SUM) return find_slot_sum(printer, node);
+    if (!storage->slots.buffer) return on_row(printer, storage->place, access_index(printer, node->args[1]));
     const char *slot = printer->schedule->target.gpu
                            ? "row"
                            : follow(printer, ir_input_of(graph, node->args[1])->array + 1, "row");
-    return access_place(printer, storage->slots, slot, wide);
+    return on_row(printer, storage->slots, slot);
+}
+
+const char *access_root(Printer *printer, Root root) {
+    return access_spell(printer, access_find_root(printer, root), ir_width(printer->schedule->graph, root.value) > 1);
 }

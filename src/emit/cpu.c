@@ -12,19 +12,6 @@ static const Dialect dialect = {
     .couple_tables = "BUFFER(ARRAY_COUPLE_TABLES)",
 };
 
-static void print_product(Text *text, const Emitter *emitter, const Schedule *schedule, const Kernel *kernel,
-                          uint32_t panel, const char *name) {
-    Words words = {0};
-    emit_product(emitter, schedule, kernel, panel, &words);
-    const int32_t *word = words.items;
-    text_add(text, "void %s(const Launch *launch) {\nstatic const Operand operands[] = {", name);
-    for (size_t i = EMIT_PRODUCT_WORDS; i < words.count; i += 4)
-        text_add(text, "{%d, %d, %d, %d}, ", word[i], word[i + 1], word[i + 2], word[i + 3]);
-    text_add(text, "};\nstatic const Product product = {operands");
-    for (size_t i = 0; i < EMIT_PRODUCT_WORDS; i++) text_add(text, ", %d", word[i]);
-    text_add(text, "};\nmultiply(launch, &product);\n}\n");
-}
-
 static void add_passes(const Programs *programs, Arena *scratch, Emitted *emitted, Text *shared,
                        Text *table) {
     const char *prelude =
@@ -48,9 +35,9 @@ Emitted emit_cpu(const Programs *programs) {
         target->registers >= 32 ? 4 : 2; /* Six rows of these vectors leave some registers over. */
     const char *prelude = text_format(arena,
                                       "#define REAL_SIZE %u\n#define LANES %u\n#define ARRAY_EXACT %d\n"
-                                      "#define ARRAY_COUPLE_TABLES %d\n%s%s",
+                                      "#define ARRAY_COUPLE_TABLES %d\n%s%s%s",
                                       target->real_size, target->lanes, ARRAY_EXACT, ARRAY_COUPLE_TABLES,
-                                      embedded_launch, embedded_cpu_prelude);
+                                      embedded_launch, embedded_cpu_prelude, embedded_cpu_columns);
     Text shared = {.arena = arena}, table = {.arena = arena};
     text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s%s%s", prelude,
              panel, EMIT_KEY_DEPTH, EMIT_WEIGHT_UNIT, embedded_cpu_product, embedded_cpu_merge,
@@ -63,10 +50,10 @@ Emitted emit_cpu(const Programs *programs) {
         for (uint32_t number = 0; number < schedule->kernels.count; number++) {
             const char *name = text_format(scratch, "kernel_%zu", total++);
             text_add(&table, "%s, ", name);
-            if (schedule->kernels.items[number].siblings) {
-                print_product(&shared, &emitter, schedule, &schedule->kernels.items[number], panel, name);
+            Printer printer = printer_create(&emitter, schedule, scratch, number);
+            if (printer.kernel->siblings) {
+                emit_cpu_product(&shared, &printer, panel, name);
             } else {
-                Printer printer = printer_create(&emitter, schedule, scratch, number);
                 emit_cpu_loop(emit_source_for_loop(arena, &emitted.sources, 1, prelude), &printer, name);
                 text_add(&shared, "void %s(const Launch *launch);\n", name);
             }

@@ -43,7 +43,7 @@ static void begin_assignment(Printer *printer, Text *text, Value value) {
 static void print_compute(Printer *printer, Text *text, Value value) {
     const Node *node = ir_node(printer->schedule->graph, value);
     begin_assignment(printer, text, value);
-    if (node->op == OP_SPLINE) {
+    if (node->op == OP_SPLINE || node->op == OP_PICK) {
         text_add(text, "%s;\n", printer->shape->read(printer, value));
         return;
     }

@@ -39,6 +39,13 @@ typedef struct {
     Interner made;
 } Declarations;
 
+/* A place on one row. */
+typedef struct {
+    const char *start; /* The name of a pointer to the row. */
+    size_t column;
+    uint32_t spread;
+} Spot;
+
 typedef struct Printer Printer;
 
 /* Where loop shapes differ inside the loop. */
@@ -79,13 +86,16 @@ const char *printer_scaled(const Printer *printer, Root root, const char *sum);
 const char *access_take(Printer *printer, Declarations *declarations);
 uint32_t access_buffer_number(const Emitter *emitter, uint32_t number);
 const char *access_index_array(Printer *printer, uint32_t array);
-/* The address of a place on a row, at `lane` if the value is wide. */
-const char *access_place(Printer *printer, Place place, const char *row, bool wide);
+/* The address of a spot, at `lane` if the value is wide. */
+const char *access_spell(const Printer *printer, Spot spot, bool wide);
 /* The row that an index or key names. */
 const char *access_index(Printer *printer, Value index);
+/* Where a node of FORM_READ lies. Without a start for a number or a spline. */
+Spot access_find(Printer *printer, Value value);
 /* A node of FORM_READ, or a spline: of type `vec` if it is wide, else `real`. */
 const char *access_read(Printer *printer, Value value);
-/* The address that a root is stored at or reduced into, from this row. */
+/* Where a root is stored or reduced into, from this row; and that as an address. */
+Spot access_find_root(Printer *printer, Root root);
 const char *access_root(Printer *printer, Root root);
 Place access_place_of(const Schedule *schedule, Value value);
 

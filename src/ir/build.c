@@ -360,6 +360,24 @@ Value ir_segment(Graph *graph, Op op, Value value, Value index) {
                                      .args = (Value[]){reduced_operand(graph, op, value), index}});
 }
 
+Value ir_slot_sum(Graph *graph, Value value, Value index, Value slot, uint32_t place) {
+    return ir_add_node(graph, (Node){.op = OP_SLOT_SUM,
+                                     .domain = ir_node(graph, index)->target,
+                                     .width = ir_width(graph, value),
+                                     .order = place,
+                                     .arity = 3,
+                                     .args = (Value[]){value, index, slot}});
+}
+
+Value ir_pick(Graph *graph, Value slot, const Value *choices, size_t count) {
+    Value *args = NEW(graph->scratch, Value, count + 1);
+    args[0] = slot;
+    memcpy(args + 1, choices, count * sizeof *args);
+    Value pick = ir_add_node(graph, join(graph, OP_PICK, args, count + 1));
+    arena_clear(graph->scratch);
+    return pick;
+}
+
 Value ir_spline(Graph *graph, Value distance, Value definition, uint32_t function, uint32_t order) {
     if (!ir_node(graph, definition)->domain) return definition;
     return ir_add_node(graph, (Node){.op = OP_SPLINE,
@@ -385,6 +403,8 @@ Value ir_rebuild(Graph *graph, Value value, const Value *args) {
     case OP_LANE_MAX: return ir_reduce_lanes(graph, node->op, args[0]);
     case OP_SEGMENT_SUM:
     case OP_SEGMENT_MAX: return ir_segment(graph, node->op, args[0], args[1]);
+    case OP_SLOT_SUM: return ir_slot_sum(graph, args[0], args[1], args[2], node->order);
+    case OP_PICK: return ir_pick(graph, args[0], args + 1, node->arity - 1);
     case OP_LINEAR: {
         Linear linear = ir_linear_of(graph, value);
         if (linear.key.id) linear.key = args[0];

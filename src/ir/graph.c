@@ -87,6 +87,11 @@ uint32_t ir_add_data(Graph *graph, const double *numbers, size_t count) {
     return intern(&graph->data, numbers, count * sizeof *numbers);
 }
 
+int ir_compare_values(const void *a, const void *b) {
+    const Value *left = a, *right = b;
+    return (left->id > right->id) - (left->id < right->id);
+}
+
 uint32_t ir_key_rows(const Graph *graph, Value key) {
     return key.id ? graph->domains[ir_node(graph, key)->target].rows : 1;
 }
@@ -101,7 +106,7 @@ Value ir_key(const Graph *graph, const Node *node) {
 }
 
 static bool goes_through(const Graph *graph, const Node *node, Role role) {
-    return (node->op == OP_GATHER || ir_kind(node) == KIND_SEGMENT) &&
+    return (node->op == OP_GATHER || node->op == OP_SEGMENT_SUM || node->op == OP_SEGMENT_MAX) &&
            ir_node(graph, node->args[1])->op == OP_INPUT && ir_input_of(graph, node->args[1])->role == role;
 }
 

@@ -34,6 +34,7 @@ static double element(const Run *run, const Node *node, size_t row, size_t lane)
     case OP_CONSTANT: return ir_data(run->graph, node)[lane];
     case OP_LOOKUP: return ir_data(run->graph, node)[(size_t)at(run, args[0], row, 0) * node->width + lane];
     case OP_GATHER: return at(run, args[0], (size_t)at(run, args[1], row, 0), lane);
+    case OP_PICK: return at(run, args[1 + (size_t)at(run, args[0], row, 0)], row, lane);
     case OP_SPLAT:
     case OP_KEEP: return at(run, args[0], row, lane);
     case OP_COMBINE:
@@ -56,9 +57,10 @@ static double element(const Run *run, const Node *node, size_t row, size_t lane)
 }
 
 static void run_segment(const Run *run, const Node *node, double *out) {
-    bool sum = node->op == OP_SEGMENT_SUM;
+    bool sum = node->op != OP_SEGMENT_MAX;
     for (size_t i = 0; i < rows_of(run, node) * node->width; i++) out[i] = sum ? 0 : -INFINITY;
     for (size_t row = 0; row < rows_of(run, ir_node(run->graph, node->args[1])); row++) {
+        if (node->op == OP_SLOT_SUM && at(run, node->args[2], row, 0) != node->order) continue;
         double *target = out + (size_t)at(run, node->args[1], row, 0) * node->width;
         for (size_t lane = 0; lane < node->width; lane++) {
             double next = at(run, node->args[0], row, lane);

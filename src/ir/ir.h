@@ -124,6 +124,10 @@ static inline const Input *ir_input_of(const Graph *graph, Value value) {
 static inline const double *ir_data(const Graph *graph, const Node *node) {
     return graph->data.keys.items[node->detail].bytes;
 }
+/* For qsort and bsearch. The terms of a combine are in this order. */
+int ir_compare_values(const void *a, const void *b);
+/* Whether the operation makes use of a node's `order`. */
+static inline bool ir_has_order(Op op) { return op == OP_SPLINE || op == OP_KEEP || op == OP_SLOT_SUM; }
 /* How many rows a key can name; 1 for no key. */
 uint32_t ir_key_rows(const Graph *graph, Value key);
 /* Whether the value is an index that names rows of lookup tables. */
@@ -168,6 +172,8 @@ Value ir_reduce_lanes(Graph *graph, Op op, Value value);
 /* `index` may be a gather of indices; the nodes that come out name inputs only. */
 Value ir_gather(Graph *graph, Value value, Value index);
 Value ir_segment(Graph *graph, Op op, Value value, Value index);
+Value ir_slot_sum(Graph *graph, Value value, Value index, Value slot, uint32_t place);
+Value ir_pick(Graph *graph, Value slot, const Value *choices, size_t count);
 Value ir_spline(Graph *graph, Value distance, Value definition, uint32_t function, uint32_t order);
 /* The same operation on other arguments of the same widths. */
 Value ir_rebuild(Graph *graph, Value value, const Value *args);

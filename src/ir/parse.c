@@ -128,7 +128,7 @@ static Line read_line(Parser *parser) {
     }
     if (line.op == OP_INPUT) line.source = find_input(parser, read_word(parser));
     if (line.op == OP_SPLINE) line.source = read_name(parser);
-    if (line.op == OP_SPLINE || line.op == OP_KEEP) line.order = read_count(parser, 0);
+    if (ir_has_order(line.op)) line.order = read_count(parser, 0);
     if (accept(parser, ':')) {
         line.domain = read_word(parser);
         expect(parser, '[');
@@ -186,6 +186,8 @@ static Value build(const Parser *parser, const Line *line) {
     case OP_GATHER:
     case OP_SEGMENT_SUM:
     case OP_SEGMENT_MAX: return build_crossing(parser, line->op, args);
+    case OP_SLOT_SUM: return ir_slot_sum(graph, args[0], args[1], args[2], line->order);
+    case OP_PICK: return ir_pick(graph, args[0], args + 1, line->args.count - 1);
     case OP_SPLINE: return ir_spline(graph, args[0], args[1], line->source.id, line->order);
     case OP_SPLAT:
         require(parser, line->width && ir_width(graph, args[0]) == 1, "a splat needs a scalar and a type");

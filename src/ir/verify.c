@@ -30,7 +30,7 @@ static const char *check_fields(const Graph *graph, const Node *node) {
         return "its domain does not exist";
     if (!node->width || node->width > IR_WIDTH_LIMIT) return "its width is out of range";
     if ((node->op == OP_COMBINE) != (node->coefficients != NULL)) return "only a combine has coefficients";
-    if (node->order && node->op != OP_KEEP && node->op != OP_SPLINE) return "it has an order";
+    if (node->order && !ir_has_order(node->op)) return "it has an order";
     if (node->target && (node->width > 1 || (node->op != OP_INPUT && node->op != OP_GATHER)))
         return "only a scalar input or gather can be an index";
     if (!node->domain && node->op != OP_CONSTANT && node->op != OP_SPLAT)
@@ -91,6 +91,26 @@ static const char *check_crossing(const Graph *graph, const Node *node) {
     return fits ? NULL : "its index joins other domains";
 }
 
+static const char *check_slot_sum(const Graph *graph, const Node *node) {
+    const Node *source = ir_node(graph, node->args[0]), *index = ir_node(graph, node->args[1]),
+               *slot = ir_node(graph, node->args[2]);
+    if (source->target || source->width != node->width || node->width == 1) return "its source is no wide value";
+    if (slot->target || slot->width > 1 || slot->domain != index->domain) return "its slot is no scalar of its rows";
+    bool fits = (!source->domain || source->domain == index->domain) && node->domain == index->target;
+    return fits ? NULL : "its index joins other domains";
+}
+
+static const char *check_pick(const Graph *graph, const Node *node) {
+    if (node->arity < 2 || node->width == 1 || ir_width(graph, node->args[0]) > 1)
+        return "it needs a scalar and wide choices";
+    for (uint32_t i = 1; i < node->arity; i++) {
+        const Node *choice = ir_node(graph, node->args[i]);
+        if (choice->op != OP_GATHER || choice->args[1].id != ir_node(graph, node->args[1])->args[1].id)
+            return "its choices are not gathers through one index";
+    }
+    return NULL;
+}
+
 static const char *check_spline(const Graph *graph, const Node *node) {
     const Node *distance = ir_node(graph, node->args[0]);
     if (distance->width != 1 || distance->domain != node->domain)
@@ -132,8 +152,10 @@ static const char *check_operation(const Graph *graph, const Node *node) {
     case OP_GATHER:
     case OP_SEGMENT_SUM:
     case OP_SEGMENT_MAX: return check_crossing(graph, node);
+    case OP_SLOT_SUM: return check_slot_sum(graph, node);
     default:
         if (!are_real(graph, node->args, node->arity)) return "an argument is an index";
+        if (node->op == OP_PICK && check_pick(graph, node)) return check_pick(graph, node);
         return node->op == OP_SPLINE ? check_spline(graph, node) : check_lanes(graph, node);
     }
 }

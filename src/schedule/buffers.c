@@ -167,7 +167,11 @@ static void place_class(Allocator *allocator, uint32_t number, Class class, cons
             last = allocator->last_read[kernel->roots.items[members[i]].value.id];
     uint32_t buffer =
         add_buffer(allocator, (PlanBuffer){class.scope, class.domain, stride, 0}, (Lifetime){number, last});
-    uint32_t slots = class.index ? place_reduction(allocator, number, class, buffer) : 0;
+    uint32_t slots = 0;
+    if (class.op == OP_SLOT_SUM)
+        PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_CLEAR, .buffer = buffer, .directed = kernel->directed});
+    else if (class.index)
+        slots = place_reduction(allocator, number, class, buffer);
     if (class.shared)
         PUSH(schedule->arena, allocator->exchanges,
              (PlanStep){STEP_SHARE, .buffer = buffer, .directed = kernel->directed});

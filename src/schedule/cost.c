@@ -34,6 +34,11 @@ PlanCost schedule_cost(const Schedule *schedule, uint32_t number) {
         } else if (node->op == OP_SPLINE) {
             reals += node->order ? 0 : SPLINE_SUPPORT * node->width; /* A slope reads the value's rows. */
             cost.operations += (2.0 * SPLINE_SUPPORT - 1) * node->width;
+        } else if (node->op == OP_PICK) {
+            bool counted = !ir_is_sorted(graph, ir_node(graph, node->args[1]));
+            reals -= counted * (node->arity - 2.0) * node->width; /* One of its gathers is read. */
+        } else if (node->op == OP_SLOT_SUM) {
+            cost.operations += node->order ? 0 : node->width;
         } else if (node->op == OP_COMBINE) {
             cost.operations += combine_operations(node) * kernel->width;
         } else if (ir_kind(node) != KIND_LEAF && ir_kind(node) != KIND_COMPUTE) {
@@ -43,7 +48,7 @@ PlanCost schedule_cost(const Schedule *schedule, uint32_t number) {
     for (size_t i = 0; i < kernel->roots.count; i++) {
         Root root = kernel->roots.items[i];
         Reduction reduction = root_reduction(graph, root);
-        if (reduction != REDUCE_SORTED)
+        if (reduction != REDUCE_SORTED && !root_is_later_slot(graph, root))
             reals += (reduction == REDUCE_SCATTERED ? 2.0 : 1.0) * ir_width(graph, root.value);
     }
     cost.row_bytes = reals * schedule->target.real_size;

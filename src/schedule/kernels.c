@@ -72,6 +72,20 @@ static void choose_holder(Schedule *schedule, Value value, const uint32_t *uses)
     schedule->storage[node->args[0].id].factor = node->coefficients[0];
 }
 
+static void note_choices(Schedule *schedule, Value pick, const uint32_t *uses) {
+    const Graph *graph = schedule->graph;
+    const Node *node = ir_node(graph, pick);
+    for (uint32_t i = 1; i < node->arity; i++) {
+        Value source = node->args[i];
+        while (uses[source.id] == 1 && ir_node(graph, source)->op == OP_GATHER && ir_is_sorted(graph, ir_node(graph, source)))
+            source = ir_node(graph, source)->args[0];
+        if (uses[source.id] > 1) continue;
+        Storage *storage = &schedule->storage[schedule_holder(schedule, source).id];
+        storage->pick = pick;
+        storage->choice = i - 1;
+    }
+}
+
 static void add_task(Scheduler *scheduler, Root root, uint32_t domain, uint32_t width) {
     const Graph *graph = scheduler->schedule->graph;
     Priority priority = !root.output && ir_node(graph, root.value)->op == OP_LINEAR ? PRODUCTS
@@ -122,16 +136,21 @@ bool schedule_loads(const Schedule *schedule, uint32_t number, Value value) {
            schedule->kernels.items[storage->kernel].phase == schedule->kernels.items[number].phase;
 }
 
-static int compare_values(const void *a, const void *b) {
-    const Value *left = a, *right = b;
-    return (left->id > right->id) - (left->id < right->id);
-}
-
 static void meet(Scheduler *scheduler, Values *body, Value value) {
     if (scheduler->marks[value.id] == scheduler->walks || ir_node(scheduler->schedule->graph, value)->target)
         return;
     scheduler->marks[value.id] = scheduler->walks;
     PUSH(scheduler->schedule->arena, *body, value);
+}
+
+/* A product does not wait for a slot, but makes use of one that is at hand. */
+static void meet_slot(Scheduler *scheduler, uint32_t number, Value product) {
+    Schedule *schedule = scheduler->schedule;
+    Value pick = schedule->storage[product.id].pick;
+    if (!pick.id) return;
+    Value slot = ir_node(schedule->graph, pick)->args[0];
+    if (ir_node(schedule->graph, slot)->op == OP_LOOKUP || schedule_loads(schedule, number, slot))
+        meet(scheduler, &schedule->kernels.items[number].body, slot);
 }
 
 /* Appends the kernel, and finds its body. */
@@ -146,14 +165,17 @@ static void add_kernel(Scheduler *scheduler, Kernel draft) {
     for (size_t i = 0; i < kernel->roots.count; i++) {
         if (!kernel->roots.items[i].output)
             schedule->storage[kernel->roots.items[i].value.id].kernel = number;
-        if (!kernel->siblings) meet(scheduler, &kernel->body, kernel->roots.items[i].value);
+        if (kernel->siblings)
+            meet_slot(scheduler, number, kernel->roots.items[i].value);
+        else
+            meet(scheduler, &kernel->body, kernel->roots.items[i].value);
     }
     for (size_t i = 0; i < kernel->body.count; i++) {
         const Node *node = ir_node(schedule->graph, kernel->body.items[i]);
         if (ir_kind(node) == KIND_READ || schedule_loads(schedule, number, kernel->body.items[i])) continue;
         for (uint32_t j = 0; j < node->arity; j++) meet(scheduler, &kernel->body, node->args[j]);
     }
-    if (kernel->body.count) qsort(kernel->body.items, kernel->body.count, sizeof(Value), compare_values);
+    if (kernel->body.count) qsort(kernel->body.items, kernel->body.count, sizeof(Value), ir_compare_values);
 }
 
 static void add_loop(Scheduler *scheduler, Kernel whole) {
@@ -276,6 +298,7 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count) {
         choose_stored(schedule, (Value){id});
         choose_holder(schedule, (Value){id}, uses);
         const Node *node = graph->nodes.items[id];
+        if (node->op == OP_PICK) note_choices(schedule, (Value){id}, uses);
         if (node->phase >= schedule->phases) schedule->phases = node->phase + 1;
         if (node->op == OP_SPLINE && node->order >= schedule->orders) schedule->orders = node->order + 1;
     }

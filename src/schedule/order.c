@@ -107,7 +107,7 @@ static void list_instructions(Sorter *sorter) {
                             node->op == OP_SPLINE ? 0 : node->arity);
         for (uint32_t j = roots.starts[value.id]; j < roots.starts[value.id + 1]; j++) {
             sorter->order.poured_into[value.id] = roots.members[j];
-            if (form != FORM_POURED)
+            if (form != FORM_POURED && !root_is_later_slot(graph, kernel->roots.items[roots.members[j]]))
                 add_instruction(sorter,
                                 (Instruction){.action = DO_ROOT, .value = value, .part = roots.members[j]},
                                 &value, 1);

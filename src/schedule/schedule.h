@@ -52,6 +52,11 @@ static inline bool root_is_maximum(const Graph *graph, Root root) {
     return !root.output && (op == OP_LANE_MAX || op == OP_SEGMENT_MAX);
 }
 
+/* The add into a sum's first slot serves the others too. */
+static inline bool root_is_later_slot(const Graph *graph, Root root) {
+    return !root.output && ir_node(graph, root.value)->op == OP_SLOT_SUM && ir_node(graph, root.value)->order;
+}
+
 /* One loop over the rows of a domain and the lanes of one width, or one matrix product. */
 typedef struct {
     uint32_t phase, domain, width;
@@ -61,7 +66,9 @@ typedef struct {
     /* For a product, whose roots are [member][sibling]. Siblings have the same inputs and lie side by side;
      * members have the same matrices. 0 for a loop. */
     uint32_t siblings;
-    Values body; /* For a loop: every node that it reads or computes, ascending. */
+    /* For a loop: every node that it reads or computes, ascending. For a product: the slots that tell which of
+     * its roots are needed. */
+    Values body;
 } Kernel;
 
 typedef struct {
@@ -72,6 +79,9 @@ typedef struct {
      * a `holder`, and the holder a `factor` other than 1. */
     Value holder;
     double factor;
+    /* A product may be read by nothing but a `pick` within its tile, as that one's `choice`. */
+    Value pick;
+    uint32_t choice;
     Place place;
     Place slots; /* For a reduction that is finished by a merge: where a tile gathers its share. */
 } Storage;

@@ -9,7 +9,8 @@ static uint32_t leader(uint32_t *links, uint32_t id) {
     return id;
 }
 
-/* Links the nodes that must stay in one part: those that share work. A plain read may be repeated. */
+/* Links the nodes that must stay in one part: those that share work. A plain read may be repeated,
+ * but all slots of a sum are one add. */
 static uint32_t *link_work(const Schedule *schedule, const Kernel *kernel, uint32_t number) {
     const Graph *graph = schedule->graph;
     uint32_t *links = NEW(schedule->arena, uint32_t, kernel->body.items[kernel->body.count - 1].id + 1);
@@ -22,7 +23,7 @@ static uint32_t *link_work(const Schedule *schedule, const Kernel *kernel, uint3
             const Node *arg = ir_node(graph, node->args[j]);
             bool read = arg->width == 1 || arg->op == OP_CONSTANT || arg->op == OP_GATHER ||
                         arg->op == OP_LOOKUP || schedule_loads(schedule, number, node->args[j]);
-            if (!read || schedule->storage[node->args[j].id].kernel == number)
+            if (!read || (node->op == OP_SLOT_SUM && !j) || schedule->storage[node->args[j].id].kernel == number)
                 links[leader(links, node->args[j].id)] = value.id;
         }
     }

@@ -33,6 +33,11 @@ typedef vec unaligned_vec __attribute__((aligned(REAL_SIZE)));
 
 #define BUFFER(number) launch->buffers[number]
 
+typedef struct {
+    int buffer, stride, column;
+} Slot;
+#define SLOT_ROW(slot, row) ((real *)BUFFER((slot).buffer) + (row) * (slot).stride + (slot).column)
+
 /* GCC 12 leaves the stack unaligned if it sees aligned arrays used only through pointers, and then crashes on
  * them. This is a use that it sees. */
 #define ALIGN_STACK volatile real anchor __attribute__((aligned(64), unused)) = 0

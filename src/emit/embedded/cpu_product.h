@@ -10,6 +10,7 @@ typedef struct {
 
 typedef struct {
     const Operand *operands; /* [member][inputs, then the output] */
+    int skips_zeros;         /* Inputs are often zero, and all weights are finite. */
     int domain, members, inputs, depth, vectors;
     int weights;                    /* Among the constants, in units of WEIGHT_UNIT. */
     int key_depth, keys[KEY_DEPTH]; /* The index arrays that lead from a row to its key. */
@@ -30,18 +31,35 @@ typedef struct {
     long rows[MOST_ROWS];
 } Rows;
 
+/* An input, and the first of its steps of the depth. */
+typedef struct {
+    int input, first;
+} Span;
+
+/* Rows with one key, and the inputs that count for them. */
+typedef struct {
+    const Launch *launch;
+    const Product *product;
+    const long *rows;
+    const Span *spans;
+    int row_count, span_count, depth;
+} Group;
+
 INLINE real *address(void *const *buffers, const Operand *operand, long row) {
     return (real *)buffers[operand->buffer] + row * operand->stride + operand->column;
 }
 
 /* Each step of the depth also prefetches a cache line, from `ahead` on. */
-INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real *weights, int column,
+INLINE void block(const Group *group, const Rows *rows, const real *panel, int column,
                   const int height, const int vectors, unsigned long ahead) {
+    const Launch *launch = group->launch;
+    const int inputs = group->product->inputs;
     vec sums[MOST_ROWS][PANEL];
     UNROLLED
     for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
-    for (int input = 0; input < inputs; input++) {
-        const real *from[MOST_ROWS];
+    for (const Span *span = group->spans; span < group->spans + group->span_count; span++) {
+        const int input = span->input;
+        const real *from[MOST_ROWS], *weights = panel + (long)span->first * vectors * LANES;
         UNROLLED
         for (int i = 0; i < height; i++)
             from[i] = address(launch->buffers, rows->operands[i] + input, rows->rows[i]);
@@ -68,11 +86,12 @@ INLINE void block(const Launch *launch, const Rows *rows, int inputs, const real
 }
 
 /* All members' rows go through one panel, `height` at a time. A short last block repeats a row. Meanwhile
- * the weights that follow are fetched: they are the next panel's, or most often the next product's. */
-INLINE void panel(const Launch *launch, const Product *product, const long *chosen, int count,
-                  const real *weights, int column, const int height, const int vectors) {
-    const unsigned long depth = (unsigned long)product->depth;
-    unsigned long ahead = (unsigned long)(weights + depth * vectors * LANES);
+ * the `following` weights are fetched: they are a later panel's, or most often the next product's. */
+INLINE void panel(const Group *group, const real *weights, const real *following, int column, const int height,
+                  const int vectors) {
+    const Product *product = group->product;
+    const unsigned long depth = (unsigned long)group->depth;
+    unsigned long ahead = (unsigned long)following;
     const unsigned long last = ahead + depth * (PANEL * sizeof(vec) - LINE);
     for (int member = 0, next = 0; member < product->members; ahead += ahead < last ? depth * LINE : 0) {
         Rows rows;
@@ -80,38 +99,73 @@ INLINE void panel(const Launch *launch, const Product *product, const long *chos
         for (int i = 0; i < height; i++) {
             int more = member < product->members;
             rows.operands[i] = more ? product->operands + member * (product->inputs + 1) : rows.operands[0];
-            rows.rows[i] = more ? chosen[next] : rows.rows[0];
+            rows.rows[i] = more ? group->rows[next] : rows.rows[0];
             filled += more;
-            if (more && ++next == count) next = 0, member++;
+            if (more && ++next == group->row_count) next = 0, member++;
         }
         if (filled > height / 2)
-            block(launch, &rows, product->inputs, weights, column, height, vectors, ahead);
+            block(group, &rows, weights, column, height, vectors, ahead);
         else
-            block(launch, &rows, product->inputs, weights, column, height / 2, vectors, ahead);
+            block(group, &rows, weights, column, height / 2, vectors, ahead);
     }
 }
 
-static WIDE void multiply_rows(const Launch *launch, const Product *product, const long *chosen, int count,
-                               long key) {
-    const real *weights = (const real *)launch->constants + (long)product->weights * WEIGHT_UNIT +
-                          key * product->depth * product->vectors * LANES;
-    for (int first = 0; first < product->vectors;
-         first += PANEL, weights += (long)product->depth * PANEL * LANES) {
+/* The first vector from `first` on whose panel is wanted, or the number of vectors. */
+INLINE int next_wanted(const Product *product, const char *wanted, int first) {
+    while (wanted && first < product->vectors && !wanted[first / PANEL]) first += PANEL;
+    return first < product->vectors ? first : product->vectors;
+}
+
+static WIDE void multiply_group(const Group *group, long key, const char *wanted) {
+    const Product *product = group->product;
+    const long span = (long)product->depth * LANES;
+    const real *all = (const real *)group->launch->constants + (long)product->weights * WEIGHT_UNIT +
+                      key * product->vectors * span;
+    for (int first = next_wanted(product, wanted, 0), next; first < product->vectors; first = next) {
+        next = next_wanted(product, wanted, first + PANEL);
+        const real *weights = all + first * span, *following = all + next * span;
         int left = product->vectors - first;
         if (left >= PANEL)
-            panel(launch, product, chosen, count, weights, first * LANES, 6, PANEL);
+            panel(group, weights, following, first * LANES, 6, PANEL);
         else if (left == 1)
-            panel(launch, product, chosen, count, weights, first * LANES, MOST_ROWS, 1);
+            panel(group, weights, following, first * LANES, MOST_ROWS, 1);
 #if PANEL == 4
         else if (left == 2)
-            panel(launch, product, chosen, count, weights, first * LANES, MOST_ROWS, 2);
+            panel(group, weights, following, first * LANES, MOST_ROWS, 2);
         else
-            panel(launch, product, chosen, count, weights, first * LANES, MOST_ROWS, 3);
+            panel(group, weights, following, first * LANES, MOST_ROWS, 3);
 #endif
     }
 }
 
-OUTLINE void multiply(const Launch *launch, const Product *product) {
+/* Whether an input is zero on all rows of the group. */
+static WIDE int is_empty(const Group *group, int input) {
+    const Product *product = group->product;
+    ivec bits = {0};
+    for (int member = 0; member < product->members; member++) {
+        const Operand *operand = product->operands + member * (product->inputs + 1) + input;
+        for (int i = 0; i < group->row_count; i++) {
+            const real *from = address(group->launch->buffers, operand, group->rows[i]);
+            for (int lane = 0; lane < operand->detail; lane += LANES)
+                bits |= (ivec)first_lanes(load(from + lane), operand->detail - lane, 0);
+        }
+    }
+    for (int lane = 0; lane < LANES; lane++)
+        if (bits[lane]) return 0;
+    return 1;
+}
+
+static WIDE void choose_spans(Group *group, Span *spans) {
+    const Product *product = group->product;
+    for (int input = 0, first = 0; input < product->inputs; first += product->operands[input++].detail) {
+        if (product->skips_zeros && is_empty(group, input)) continue;
+        spans[group->span_count++] = (Span){input, first};
+        group->depth += product->operands[input].detail;
+    }
+}
+
+/* `wanted`, if not null, tells for each panel whether its columns will be read. `spans` has room for all inputs. */
+OUTLINE void multiply(const Launch *launch, const Product *product, const char *wanted, Span *spans) {
     for (long first = launch->begin[product->domain], end = launch->end[product->domain]; first < end;
          first += WINDOW) {
         int count = end - first < WINDOW ? (int)(end - first) : WINDOW;
@@ -126,7 +180,10 @@ OUTLINE void multiply(const Launch *launch, const Product *product) {
             int alike = 0;
             for (int j = i; key >= 0 && j < count; j++)
                 if (keys[j] == key) chosen[alike++] = first + j, keys[j] = -1;
-            if (alike) multiply_rows(launch, product, chosen, alike, key);
+            if (!alike) continue;
+            Group group = {launch, product, chosen, spans, alike, 0, 0};
+            choose_spans(&group, spans);
+            multiply_group(&group, key, wanted);
         }
     }
 }
