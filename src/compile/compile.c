@@ -149,6 +149,7 @@ Plan *compile_potential(const Settings *settings, const Imported *imported) {
     measure_reach(&imported->potential, results[0], &head);
     if (settings->halo) run_pass(&pipeline, "halo", drop_halo, ENERGY);
     run_pass(&pipeline, "differentiate", differentiate, WITH_GRADIENT);
+    run_pass(&pipeline, "distribute", opt_distribute, WITH_GRADIENT);
     run_pass(&pipeline, "merge", opt_merge, WITH_GRADIENT);
     if (settings->hessians) {
         run_pass(&pipeline, "differentiate", differentiate_again, count);

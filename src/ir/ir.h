@@ -35,6 +35,9 @@ typedef struct {
 
 extern const OpInfo ir_ops[OP_COUNT];
 
+/* Whether an elementwise operation takes many instructions. */
+static inline bool ir_is_math_function(Op op) { return op == OP_POW || op >= OP_EXP; }
+
 /* The value of an elementwise operation. */
 double ir_evaluate(Op op, double a, double b, double c);
 

@@ -143,31 +143,3 @@ void opt_merge(const Potential *potential, Value *results, size_t count) {
     ir_rewrite(merger.graph, results, count, merge, &merger);
     arena_clear(merger.arena);
 }
-
-static Value accumulate(void *context, Value value, const Value *args) {
-    const Merger *merger = context;
-    Graph *graph = merger->graph;
-    value = ir_rebuild(graph, value, args);
-    const Node *node = ir_node(graph, value);
-    if (node->op != OP_COMBINE || node->width > 1 || !graph->domains[node->domain].parent.id) return value;
-    Sum sum = {0};
-    for (uint32_t phase = 0; phase <= node->phase; phase++) {
-        bool reduces = false;
-        for (uint32_t i = 0; i < node->arity; i++) {
-            if (ir_node(graph, node->args[i])->phase != phase) continue;
-            add_term(merger->arena, &sum, node->args[i], node->coefficients[i]);
-            reduces |= ir_node(graph, node->args[i])->op == OP_LANE_SUM;
-        }
-        if (!reduces || phase == node->phase) continue;
-        Value so_far = ir_keep(graph, total(graph, &sum), 0);
-        sum = (Sum){0};
-        add_term(merger->arena, &sum, so_far, 1);
-    }
-    return total(graph, &sum);
-}
-
-void opt_accumulate(const Potential *potential, Value *results, size_t count) {
-    Merger merger = {.graph = potential->graph, .arena = arena_create(potential->graph->trap)};
-    ir_rewrite(merger.graph, results, count, accumulate, &merger);
-    arena_clear(merger.arena);
-}

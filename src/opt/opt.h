@@ -19,7 +19,11 @@ void opt_polynomials(const Potential *potential, Value *results, size_t count);
 /* Flattens sums, and turns a sum of like reductions or matrix products into one. */
 void opt_merge(const Potential *potential, Value *results, size_t count);
 
-/* Adds up a scalar of pairs phase by phase, so that only a running total stays in memory. */
+/* Where a table serves several phases, takes each phase's share of the gradient down to a scalar in that
+ * phase. It follows differentiation directly. */
+void opt_distribute(const Potential *potential, Value *results, size_t count);
+
+/* Adds up a scalar of pairs phase by phase, and keeps a wide sum for later phases in place of its terms. */
 void opt_accumulate(const Potential *potential, Value *results, size_t count);
 
 /* Computes dense layers on pairs again in the phases that need them, so that they stay within a tile. */

@@ -24,6 +24,8 @@ typedef struct {
     LIST(Task) tasks;
     bool *ready;     /* By node: a kernel of this phase could compute it now. */
     uint32_t *marks; /* By node: the last walk that met it. */
+    bool *dear;      /* By node: it is better read from the CPU's cache than computed again. */
+    uint32_t *maker; /* By node: one more than the last loop that computed it, or 0. */
     uint32_t phase, walks;
     bool directed; /* The phase has come to its directed tasks. */
 } Scheduler;
@@ -70,6 +72,18 @@ static void choose_holder(Schedule *schedule, Value value, const uint32_t *uses)
     if (arg->op != OP_LINEAR && !summed) return;
     schedule->storage[value.id].holder = node->args[0];
     schedule->storage[node->args[0].id].factor = node->coefficients[0];
+}
+
+/* A wide value on pairs is dear if it takes a math function since the last stored values. */
+static bool is_dear(const Scheduler *scheduler, Value value) {
+    const Schedule *schedule = scheduler->schedule;
+    const Node *node = ir_node(schedule->graph, value);
+    if (schedule->target.gpu || node->width == 1 || !schedule->graph->domains[node->domain].parent.id ||
+        schedule->storage[value.id].stored || (ir_kind(node) != KIND_ELEMENTWISE && node->op != OP_COMBINE))
+        return false;
+    bool dear = ir_is_math_function(node->op);
+    for (uint32_t i = 0; i < node->arity; i++) dear |= scheduler->dear[node->args[i].id];
+    return dear;
 }
 
 static void note_choices(Schedule *schedule, Value pick, const uint32_t *uses) {
@@ -143,6 +157,18 @@ static void meet(Scheduler *scheduler, Values *body, Value value) {
     PUSH(scheduler->schedule->arena, *body, value);
 }
 
+/* Has an earlier loop of the phase store a dear value that it computes anyway. */
+static void store_if_dear(const Scheduler *scheduler, Value value) {
+    Schedule *schedule = scheduler->schedule;
+    Storage *storage = &schedule->storage[value.id];
+    if (!scheduler->dear[value.id] || !scheduler->maker[value.id] || storage->stored) return;
+    Kernel *maker = &schedule->kernels.items[scheduler->maker[value.id] - 1];
+    if (maker->phase != scheduler->phase) return;
+    storage->stored = true;
+    storage->kernel = scheduler->maker[value.id] - 1;
+    PUSH(schedule->arena, maker->roots, (Root){value, NULL});
+}
+
 /* A product does not wait for a slot, but makes use of one that is at hand. */
 static void meet_slot(Scheduler *scheduler, uint32_t number, Value product) {
     Schedule *schedule = scheduler->schedule;
@@ -172,6 +198,7 @@ static void add_kernel(Scheduler *scheduler, Kernel draft) {
     }
     for (size_t i = 0; i < kernel->body.count; i++) {
         const Node *node = ir_node(schedule->graph, kernel->body.items[i]);
+        store_if_dear(scheduler, kernel->body.items[i]);
         if (ir_kind(node) == KIND_READ || schedule_loads(schedule, number, kernel->body.items[i])) continue;
         for (uint32_t j = 0; j < node->arity; j++) meet(scheduler, &kernel->body, node->args[j]);
     }
@@ -183,14 +210,16 @@ static void add_loop(Scheduler *scheduler, Kernel whole) {
     add_kernel(scheduler, whole);
     uint32_t number = (uint32_t)schedule->kernels.count - 1, parts;
     const uint32_t *part_of = schedule_split(schedule, &schedule->kernels.items[number], number, &parts);
-    if (parts == 1) return;
-    schedule->kernels.count--;
-    for (uint32_t part = 0; part < parts; part++) {
+    schedule->kernels.count -= parts > 1;
+    for (uint32_t part = 0; parts > 1 && part < parts; part++) {
         Kernel kernel = {.phase = whole.phase, .domain = whole.domain, .width = whole.width};
         for (size_t i = 0; i < whole.roots.count; i++)
             if (part_of[i] == part) PUSH(schedule->arena, kernel.roots, whole.roots.items[i]);
         add_kernel(scheduler, kernel);
     }
+    for (; number < schedule->kernels.count; number++)
+        for (size_t i = 0; i < schedule->kernels.items[number].body.count; i++)
+            scheduler->maker[schedule->kernels.items[number].body.items[i].id] = number + 1;
 }
 
 static void add_loops(Scheduler *scheduler, Task *const *tasks, size_t count) {
@@ -288,7 +317,7 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count) {
     Arena *arena = schedule->arena;
     size_t nodes = graph->nodes.count;
     Scheduler scheduler = {
-        .schedule = schedule, .ready = NEW(arena, bool, nodes), .marks = NEW(arena, uint32_t, nodes)};
+        .schedule = schedule, .ready = NEW(arena, bool, nodes), .marks = NEW(arena, uint32_t, nodes), .dear = NEW(arena, bool, nodes), .maker = NEW(arena, uint32_t, nodes)};
     Value *results = NEW(arena, Value, count);
     for (size_t i = 0; i < count; i++) results[i] = outputs[i].value;
     const uint32_t *uses = ir_count_run_uses(graph, arena, results, count);
@@ -305,6 +334,7 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count) {
     for (uint32_t id = 1; id < nodes; id++) {
         const Node *node = graph->nodes.items[id];
         schedule->storage[id].kernel = PENDING;
+        scheduler.dear[id] = uses[id] && is_dear(&scheduler, (Value){id});
         if (schedule->storage[id].stored && !schedule->storage[id].holder.id)
             add_task(&scheduler, (Root){{id}, NULL}, loop_domain(graph, node), loop_width(graph, node));
     }

@@ -20,11 +20,13 @@ typedef float real;
 typedef int integer;
 #define BY_PRECISION(narrow, wide) (narrow)
 #define LIBM(name) __builtin_##name##f
+#define PACKED "ps"
 #else
 typedef double real;
 typedef long long integer;
 #define BY_PRECISION(narrow, wide) (wide)
 #define LIBM(name) __builtin_##name
+#define PACKED "pd"
 #endif
 
 typedef real vec __attribute__((vector_size(LANES * REAL_SIZE)));
@@ -129,6 +131,17 @@ OUTLINE vec op_pow(vec a, vec b) {
     return a;
 }
 
+/* NaN passes. Compilers do not find these instructions, which give their second operand for it. */
+INLINE vec clamp(vec x, real low, real high) {
+#ifdef __AVX__
+    __asm__("vmax" PACKED " %2, %1, %0" : "=v"(x) : "v"(splat(low)), "v"(x));
+    __asm__("vmin" PACKED " %2, %1, %0" : "=v"(x) : "v"(splat(high)), "v"(x));
+    return x;
+#else
+    return blend(x > high, splat(high), blend(x < low, splat(low), x));
+#endif
+}
+
 INLINE vec power_of_two(ivec exponent) {
     return (vec)((exponent + BY_PRECISION(127, 1023)) << BY_PRECISION(23, 52));
 }
@@ -151,13 +164,17 @@ INLINE vec exp_parts(vec x, ivec *n) {
 
 /* The scale is applied in halves, so that results overflow and vanish where they should. */
 INLINE vec op_exp(vec x) {
-    const vec limit = splat(BY_PRECISION(110, 750));
     ivec n;
-    vec part = exp_parts(blend(x > limit, limit, blend(x < -limit, -limit, x)), &n);
+    vec part = exp_parts(clamp(x, BY_PRECISION(-110, -750), BY_PRECISION(110, 750)), &n);
     return (part + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
 }
 
-INLINE vec op_sigmoid(vec x) { return 1 / (1 + op_exp(-x)); }
+/* At the upper limit the scale is infinite, and the result zero. */
+INLINE vec op_sigmoid(vec x) {
+    ivec n;
+    vec part = exp_parts(clamp(-x, -80, BY_PRECISION(89, 710)), &n);
+    return 1 / ((part + 1) * power_of_two(n) + 1);
+}
 
 INLINE vec op_tanh(vec x) {
     ivec n;
