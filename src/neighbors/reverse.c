@@ -7,12 +7,21 @@
 /* Å. A host may have rounded the two vectors differently. */
 static const double LARGEST_MISMATCH = 1e-4;
 
+/* Where an atom's pairs to `neighbor` begin, in the order of a search. */
+static int32_t first_pair_to(const Pairs *pairs, int32_t atom, int32_t neighbor) {
+    int32_t first = pairs->offsets[atom];
+    for (int32_t count = pairs->offsets[atom + 1] - first; count > 1; count -= count / 2)
+        first += pairs->neighbors[first + count / 2 - 1] < neighbor ? count / 2 : 0;
+    return first;
+}
+
 void neighbors_reverse(const Pairs *pairs, size_t first, size_t end, int32_t *reverse) {
     for (int32_t pair = pairs->offsets[first]; pair < pairs->offsets[end]; pair++) {
         int32_t other = pairs->neighbors[pair];
         double least = LARGEST_MISMATCH;
         reverse[pair] = -1;
-        for (int32_t back = pairs->offsets[other]; least > 0 && back < pairs->offsets[other + 1]; back++) {
+        int32_t back = pairs->origins ? pairs->offsets[other] : first_pair_to(pairs, other, pairs->centers[pair]);
+        for (; least > 0 && back < pairs->offsets[other + 1]; back++) {
             if (pairs->neighbors[back] != pairs->centers[pair]) continue;
             double mismatch = 0;
             for (int axis = 0; axis < 3; axis++)

@@ -169,12 +169,19 @@ def _on_angles(
     apexes: Tensor,
     sides: tuple[Tensor, Tensor],
 ) -> list[Tensor]:
-    """Apply the layer's network to each triplet in both orders."""
-    gated = _Gated(layer.twoBody_bond, [2 * bonds.shape[1] + angles[0].shape[1], atoms.shape[1]])
-    apex = linear(atoms, gated.weights[1], gated.bias)[apexes]
+    """Apply the layer's network to each triplet in both orders.
+
+    Swapping the bonds keeps their sum and negates their difference, so both orders share two products.
+    """
+    gated = _Gated(layer.twoBody_bond, [bonds.shape[1], bonds.shape[1], angles[0].shape[1], atoms.shape[1]])
+    of_one, of_other, of_angle, of_apex = gated.weights
     one, other = (bonds[side] for side in sides)
-    orders = ([one, other, angles[0]], [other, one, angles[1]])
-    return [gated.finish(linear(torch.cat(parts, dim=1), gated.weights[0]) + apex) for parts in orders]
+    even = linear(one + other, (of_one + of_other) / 2) + linear(atoms, of_apex, gated.bias)[apexes]
+    odd = linear(one - other, (of_one - of_other) / 2)
+    return [
+        gated.finish(even + odd + linear(angles[0], of_angle)),
+        gated.finish(even - odd + linear(angles[1], of_angle)),
+    ]
 
 
 def _update_bonds(
