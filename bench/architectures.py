@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import functools
 import json
+import operator
 import os
 import statistics
 import sys
@@ -142,9 +143,10 @@ def from_ani(_model: Path, structure: Path, calls: int) -> Original:
 
 @functools.cache
 def peak_flops() -> float:
-    """Return the best rate of PyTorch's BLAS on one core."""
+    """Return the best rate of PyTorch's or NumPy's BLAS on one core. PyTorch's is slow on AMD."""
     matrix = torch.rand(1024, 1024)
-    return 2 * 1024**3 / min(median_seconds(lambda: matrix @ matrix, 1) for _ in range(5))
+    calls = [functools.partial(operator.matmul, each, each) for each in (matrix, matrix.numpy())]
+    return 2 * 1024**3 / min(median_seconds(call, 1) for call in 10 * calls)
 
 
 def measure(gradyn: Path, model: Path, structure: Path, original: Original) -> list[str]:
@@ -254,7 +256,7 @@ def main() -> None:
     print_table(HEADER, rows)
     print(f"\nani2x runs on water and the others on rattled SiC. For {', '.join(GRAPHS)}, PyTorch runs the")
     print("graph's own operators. The floor is the arithmetic of the matrix products, forward and backward,")
-    print(f"those that tables replace included, at the {peak_flops() / 1e9:.0f} GFLOP/s of PyTorch's BLAS.")
+    print(f"those that tables replace included, at the {peak_flops() / 1e9:.0f} GFLOP/s of the best BLAS here.")
     print("", *notes, sep="\n")
 
 

@@ -161,6 +161,70 @@ static void accumulate_keeps_a_running_total(Bench *bench) {
     assert_int_equal(ir_node(bench->graph, program.items[0])->arity, 2);
 }
 
+static void accumulate_keeps_a_wide_sum_for_later_phases(Bench *bench) {
+#define TWO_LAYERS FEATURES "%l = linear %b" MATRIX "%m = linear %c" OTHER_MATRIX "%s = combine 1*%l 2*%m\n"
+    Values program =
+        rewritten(bench, opt_accumulate, TWO_LAYERS "%j = gather %h %neighbors\n%e = mul %s %j\nreturn %e");
+    assert_int_equal(count(bench, program, OP_KEEP, DOMAIN_PAIRS), 1);
+    program = rewritten(bench, opt_accumulate, TWO_LAYERS "%e = mul %s %a\nreturn %e");
+    assert_int_equal(count(bench, program, OP_KEEP, DOMAIN_PAIRS), 0);
+}
+
+static void tabulate_and_distribute(const Potential *potential, Value *results, size_t count) {
+    opt_tabulate(potential, results, count);
+    opt_distribute(potential, results, count);
+}
+
+static void distribute_reduces_in_each_phase(Bench *bench) {
+#define SHARED_TABLE                                                                                         \
+    RADIAL("%r")                                                                                             \
+    "%p = mul %x %w\n%h = segment_sum %p %centers\n%j = gather %h %neighbors\n"                              \
+    "%s = combine 2*%p 3*%j\n%m = mul %l %s\n%e = lane_sum %m\n"
+    Values program = rewritten(bench, tabulate_and_distribute, SHARED_TABLE "return %e");
+    assert_int_equal(count(bench, program, OP_LANE_SUM, DOMAIN_PAIRS), 2);
+    program = rewritten(bench, tabulate_and_distribute, SHARED_TABLE "return %e %s");
+    assert_int_equal(count(bench, program, OP_LANE_SUM, DOMAIN_PAIRS), 1);
+}
+
+/* One masked sum and one masked gather for each mask, which may use %k, a whole number, and %i, a key. */
+static Values with_slots(Bench *bench, const char *const *masks, size_t slots) {
+    Text text = {.arena = bench->arena}, sums = {.arena = bench->arena}, reads = {.arena = bench->arena};
+    text_add(&text, "%s", FEATURES "%k = floor %x\n%i = gather %species %neighbors\n");
+    for (int i = 0; i < 6; i++) text_add(&text, "%%n%d = constant {%d}\n", i, i);
+    for (size_t i = 0; i < slots; i++) {
+        text_add(&text, "%%m%zu = %s\n%%v%zu = select %%m%zu %%b %%n0\n", i, masks[i], i, i);
+        text_add(&text, "%%s%zu = segment_sum %%v%zu %%centers\n%%u%zu = cos %%s%zu\n", i, i, i, i);
+        text_add(&text, "%%g%zu = gather %%u%zu %%centers\n%%t%zu = select %%m%zu %%g%zu %%n0\n", i, i, i, i,
+                 i);
+        text_add(&sums, " %%s%zu", i);
+        text_add(&reads, " 2*%%t%zu", i);
+    }
+    text_add(&text, "%%e = combine 3*%%c%s\nreturn %%e%s", reads.bytes, sums.bytes);
+    return rewritten(bench, opt_slots, text.bytes);
+}
+
+static void slots_replace_exclusive_masks(Bench *bench) {
+    static const char *const masks[] = {"equal %k %n0", "equal %k %n1", "equal %k %n2", "equal %k %n3",
+                                        "equal %k %n5"};
+    Values program = with_slots(bench, masks, COUNT_OF(masks));
+    assert_int_equal(count(bench, program, OP_SLOT_SUM, DOMAIN_ATOMS), COUNT_OF(masks));
+    assert_int_equal(count(bench, program, OP_PICK, DOMAIN_PAIRS), 1);
+}
+
+static void slots_leave_other_masks(Bench *bench) {
+    static const char *const families[][5] = {
+        {"equal %k %n0", "equal %k %n1", "equal %k %n2", "equal %k %n3", "equal %y %n4"},
+        {"equal %k %n0", "equal %k %n1", "equal %k %n2", "equal %k %n3", "less %k %n4"},
+        {"lookup %i {1 0 0}", "lookup %i {0 1 0}", "lookup %i {0 0 1}", "lookup %i {1 1 0}",
+         "lookup %i {0 1 1}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        Values program = with_slots(bench, families[i], COUNT_OF(families[i]));
+        assert_int_equal(count(bench, program, OP_SLOT_SUM, DOMAIN_ATOMS), 0);
+        assert_int_equal(count(bench, program, OP_PICK, DOMAIN_PAIRS), 0);
+    }
+}
+
 #define TWO_PHASES                                                                                           \
     FEATURES "%l = linear %c" MATRIX                                                                         \
              "%s = segment_sum %l %centers\n%j = gather %s %neighbors\n%m = mul %j %l\n"
@@ -188,10 +252,12 @@ static void recompute_leaves_a_stream_stored(Bench *bench) {
 
 /* Before and after differentiation, the passes run in a random order. */
 static void rewrite_random_program(Bench *bench) {
-    static const Pass passes[] = {opt_hoist, opt_polynomials, opt_merge, opt_accumulate, opt_recompute};
+    static const Pass passes[] = {opt_hoist,      opt_polynomials, opt_merge,
+                                  opt_distribute, opt_accumulate,  opt_recompute};
     const Potential *potential = &bench->potential;
     Recipe recipe = random_recipe(bench);
     recipe.widths[0] = 8, recipe.widths[1] = 3;
+    if (bench->seed % 4 == 0) recipe.motifs |= 1U << MOTIF_SLOTS;
     Value before[4] = {random_program(bench, recipe)}, after[4] = {before[0]};
     diff_gradient(bench->graph, before[0], potential->vector, before + 1, 3);
     Rows rows = rows_random(bench, 5, 4, 0.2);
@@ -206,6 +272,8 @@ static void rewrite_random_program(Bench *bench) {
             passes[bench_below(bench, COUNT_OF(passes))](potential, after, results);
         ir_verify(bench->graph, after, results, "a pass");
     }
+    opt_slots(potential, after, 4);
+    ir_verify(bench->graph, after, 4, "slots");
     for (size_t i = 0; i < 4; i++)
         expect_same(bench, &rows, before[i], after[i], i ? DOMAIN_PAIRS : DOMAIN_ATOMS, "all passes");
 }
@@ -227,6 +295,10 @@ int main(void) {
         BENCH_TEST(merge_joins_like_terms),
         BENCH_TEST(merge_leaves_shared_terms_and_other_phases),
         BENCH_TEST(accumulate_keeps_a_running_total),
+        BENCH_TEST(accumulate_keeps_a_wide_sum_for_later_phases),
+        BENCH_TEST(distribute_reduces_in_each_phase),
+        BENCH_TEST(slots_replace_exclusive_masks),
+        BENCH_TEST(slots_leave_other_masks),
         BENCH_TEST(recompute_gives_each_phase_its_layer),
         BENCH_TEST(recompute_leaves_a_stream_stored),
         cmocka_unit_test(passes_keep_the_meaning_of_random_programs),

@@ -254,6 +254,13 @@ static void triplets_and_reverse_pairs(void **state) {
     sweep(state, compare_forces, ANGLES | BONDS, 5, true);
 }
 static void hessians(void **state) { sweep(state, compare_hessian, ANGLES | 1U << MOTIF_LAYERS, 5, true); }
+static void slots_and_gates(void **state) {
+    sweep(state, compare_forces, 1U << MOTIF_ANGLE_SLOTS | 1U << MOTIF_GATED_BONDS, 5, true);
+}
+static void hessians_of_slots_and_gates(void **state) {
+    sweep(state, compare_hessian, 1U << MOTIF_SLOTS | 1U << MOTIF_ANGLE_SLOTS | 1U << MOTIF_GATED_BONDS, 5,
+          true);
+}
 static void exchange(void **state) {
     sweep(state, compare_exchange, 1U << MOTIF_LAYERS | 1U << MOTIF_PAIR_STREAM, 0, true);
 }
@@ -267,6 +274,8 @@ int main(void) {
         const struct CMUnitTest tests[] = {
             cmocka_unit_test_prestate(triplets_and_reverse_pairs, device),
             cmocka_unit_test_prestate(hessians, device),
+            cmocka_unit_test_prestate(slots_and_gates, device),
+            cmocka_unit_test_prestate(hessians_of_slots_and_gates, device),
             cmocka_unit_test_prestate(exchange, device),
             cmocka_unit_test_prestate(halo, device),
         };

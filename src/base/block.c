@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 
-enum { ALIGNMENT = 64, SPARE_DIVISOR = 16, SPARE_BYTES = 1024, HUGE_PAGE = 2 << 20 };
+enum { SPARE_DIVISOR = 16, SPARE_BYTES = 1024, HUGE_PAGE = 2 << 20 };
 
 /* Kernels jump between rows that lie a small page apart, and so run out of address translations. */
 void *block_allocate(size_t bytes) {
-    size_t alignment = bytes < HUGE_PAGE ? ALIGNMENT : HUGE_PAGE;
+    size_t alignment = bytes < HUGE_PAGE ? BLOCK_ALIGNMENT : HUGE_PAGE;
     void *data =
         aligned_alloc(alignment, bytes ? (bytes + alignment - 1) / alignment * alignment : alignment);
     if (data && bytes >= HUGE_PAGE) (void)madvise(data, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
@@ -25,7 +25,7 @@ gradyn_status block_reserve(Block *block, size_t count, size_t size, Tally *tall
     if (block->data && needed <= block->bytes) return GRADYN_OK;
 
     block_free(block, tally);
-    size_t bytes = (needed + needed / SPARE_DIVISOR + SPARE_BYTES) / ALIGNMENT * ALIGNMENT;
+    size_t bytes = (needed + needed / SPARE_DIVISOR + SPARE_BYTES) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
     block->data = block_allocate(bytes);
     if (!block->data)
         return fail(error, GRADYN_NO_MEMORY, "out of memory: cannot add %zu bytes to %zu of work space",

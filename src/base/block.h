@@ -8,13 +8,15 @@ typedef struct {
     size_t held, peak; /* Bytes. */
 } Tally;
 
-/* A zeroed Block is empty. `data` is aligned to 64 bytes. */
+enum { BLOCK_ALIGNMENT = 64 };
+
+/* A zeroed Block is empty. `data` is aligned. */
 typedef struct {
     void *data;
     size_t bytes;
 } Block;
 
-/* Memory for `free`, aligned to 64 bytes, or NULL. It asks for huge pages where they fit inside it. */
+/* Aligned memory for `free`, or NULL. It asks for huge pages where they fit inside it. */
 void *block_allocate(size_t bytes);
 
 /* Makes room for count * size bytes, with a little to spare, so that a size that jitters from step to step

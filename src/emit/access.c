@@ -54,8 +54,8 @@ const char *access_spell(const Printer *printer, Spot spot, bool wide) {
 }
 
 static Spot on_row(Printer *printer, Place place, const char *row) {
-    return (Spot){row_start(printer, "real *", buffer(printer, place.buffer), row, place.stride), place.column,
-                  place.spread};
+    return (Spot){row_start(printer, "real *", buffer(printer, place.buffer), row, place.stride),
+                  place.column, place.spread};
 }
 
 static const char *follow(Printer *printer, uint32_t array, const char *row) {
@@ -107,8 +107,7 @@ static const char *read_spline(Printer *printer, const Node *node) {
     if (!printer->emitter->tables.offsets) {
         const char *start = row_start(printer, "const real *", exact, text_format(arena, "~%s", first),
                                       printer->schedule->orders * table->stride);
-        return fetch(printer,
-                     (Spot){start, function->column + node->order * table->stride, function->spread},
+        return fetch(printer, (Spot){start, function->column + node->order * table->stride, function->spread},
                      wide);
     }
     const char *start =
@@ -126,11 +125,11 @@ static const char *read_spline(Printer *printer, const Node *node) {
         Place weight = {ARRAY_SPLINE_WEIGHTS, SPLINE_ORDERS * SPLINE_SUPPORT,
                         node->order * SPLINE_SUPPORT + i, 1};
         const char *factor = fetch(printer, on_row(printer, weight, "row"), false);
-        text_add(
-            &sum, "%s%s * %s", i ? " + " : "", declare(printer, &printer->per_row, "real ", factor),
-            fetch(printer,
-                  (Spot){starts[i / SPLINE_ORDERS], function->column + i % SPLINE_ORDERS * table->stride, function->spread},
-                  wide));
+        text_add(&sum, "%s%s * %s", i ? " + " : "", declare(printer, &printer->per_row, "real ", factor),
+                 fetch(printer,
+                       (Spot){starts[i / SPLINE_ORDERS], function->column + i % SPLINE_ORDERS * table->stride,
+                              function->spread},
+                       wide));
     }
     return sum.bytes;
 }
@@ -164,8 +163,9 @@ static Spot find_gathered(Printer *printer, const Node *node) {
 static Spot find_slot(Printer *printer, const Place *places, size_t count, Value slot, const char *row) {
     Text table = {.arena = printer->arena};
     for (size_t i = 0; i < count; i++)
-        text_add(&table, "%s{%u, %u, %u}", i ? ", " : "{", access_buffer_number(printer->emitter, places[i].buffer),
-                 places[i].stride, places[i].column);
+        text_add(&table, "%s{%u, %u, %u}", i ? ", " : "{",
+                 access_buffer_number(printer->emitter, places[i].buffer), places[i].stride,
+                 places[i].column);
     Declarations *scope = &printer->per_call;
     size_t seen = scope->made.keys.count;
     uint32_t number = intern(&scope->made, table.bytes, table.size);
@@ -200,7 +200,8 @@ static Spot find_slot_sum(Printer *printer, const Node *node) {
 Spot access_find(Printer *printer, Value value) {
     const Schedule *schedule = printer->schedule;
     const Node *node = ir_node(schedule->graph, value);
-    if (node->op == OP_INPUT || schedule_loads(schedule, (uint32_t)(printer->kernel - schedule->kernels.items), value))
+    if (node->op == OP_INPUT ||
+        schedule_loads(schedule, (uint32_t)(printer->kernel - schedule->kernels.items), value))
         return on_row(printer, access_place_of(schedule, value), "row");
     if (node->op == OP_GATHER) return find_gathered(printer, node);
     if (node->op == OP_PICK) return find_picked(printer, node);
@@ -213,7 +214,8 @@ const char *access_read(Printer *printer, Value value) {
     Spot spot = access_find(printer, value);
     if (spot.start) return fetch(printer, spot, node->width > 1);
     if (node->op == OP_SPLINE) return read_spline(printer, node);
-    return text_format(printer->arena, "(real)%s", numbers_write(ir_data(printer->schedule->graph, node)[0]).text);
+    return text_format(printer->arena, "(real)%s",
+                       numbers_write(ir_data(printer->schedule->graph, node)[0]).text);
 }
 
 Spot access_find_root(Printer *printer, Root root) {
@@ -231,5 +233,6 @@ Spot access_find_root(Printer *printer, Root root) {
 }
 
 const char *access_root(Printer *printer, Root root) {
-    return access_spell(printer, access_find_root(printer, root), ir_width(printer->schedule->graph, root.value) > 1);
+    return access_spell(printer, access_find_root(printer, root),
+                        ir_width(printer->schedule->graph, root.value) > 1);
 }

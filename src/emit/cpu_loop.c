@@ -31,7 +31,7 @@ static void spill_shared(CpuLoop *loop) {
 }
 
 const char *cpu_loop_body(const CpuLoop *loop, Text *outside, const char *name, const char *parameters,
-                              const char *arguments) {
+                          const char *arguments) {
     Printer *printer = loop->printer;
     Text body = {.arena = printer->arena};
     size_t count = printer->order.instructions.count;
@@ -51,22 +51,22 @@ const char *cpu_loop_body(const CpuLoop *loop, Text *outside, const char *name, 
     return body.bytes;
 }
 
-void cpu_loop_begin(const CpuLoop *loop, Text *text, const char *name, const char *declarations, size_t vectors) {
+void cpu_loop_begin(const CpuLoop *loop, Text *text, const char *name, const char *declarations,
+                    size_t vectors) {
     if ((loop->spilled + vectors) * loop->lanes * loop->printer->schedule->target.real_size >
         MOST_SPILLED_BYTES)
         trap_raise(loop->graph->trap, GRADYN_BAD_MODEL,
                    "the model is too large: a kernel holds %zu values at once", loop->spilled + vectors);
-    text_add(text, "WIDE void %s(const Launch *launch) {\nALIGN_STACK;\n%s", name,
-             declarations);
+    text_add(text, "WIDE void %s(const Launch *launch) {\nALIGN_STACK;\n%s", name, declarations);
     if (loop->in_pieces) text_add(text, "vec t[%zu];\n", loop->spilled + 1);
 }
 
 void emit_cpu_loop(Text *text, Printer *printer, const char *name) {
     CpuLoop loop = {.printer = printer,
-                 .graph = printer->schedule->graph,
-                 .kernel = printer->kernel,
-                 .lanes = printer->schedule->target.lanes,
-                 .in_pieces = printer->order.instructions.count > LONGEST_BODY};
+                    .graph = printer->schedule->graph,
+                    .kernel = printer->kernel,
+                    .lanes = printer->schedule->target.lanes,
+                    .in_pieces = printer->order.instructions.count > LONGEST_BODY};
     spill_shared(&loop);
     text_add(text, "\n/* Phase %u, width %u, %zu operations. */\n", loop.kernel->phase, loop.kernel->width,
              printer->order.instructions.count);

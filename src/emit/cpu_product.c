@@ -50,16 +50,18 @@ static uint32_t print_named(Text *text, Printer *printer, uint32_t *first_mark) 
 static void print_wanted(Text *text, Printer *printer, uint32_t panel) {
     const Schedule *schedule = printer->schedule;
     const Kernel *kernel = printer->kernel;
-    uint32_t *first_mark = NEW(printer->arena, uint32_t, kernel->roots.count), span = panel * schedule->target.lanes;
+    uint32_t *first_mark = NEW(printer->arena, uint32_t, kernel->roots.count),
+             span = panel * schedule->target.lanes;
     Text loops = {.arena = printer->arena};
     uint32_t marks = print_named(&loops, printer, first_mark);
-    text_add(text, "%schar named[%u] = {1}, wanted[%u] = {0};\n%s", access_take(printer, &printer->per_call), marks,
-             (kernel->width + span - 1) / span, loops.bytes);
+    text_add(text, "%schar named[%u] = {1}, wanted[%u] = {0};\n%s", access_take(printer, &printer->per_call),
+             marks, (kernel->width + span - 1) / span, loops.bytes);
     for (uint32_t root = 0, column = 0; root < kernel->roots.count; root++) {
         Value value = kernel->roots.items[root].value;
         uint32_t mark = first_mark[root] ? first_mark[root] + schedule->storage[value.id].choice : 0,
                  end = column + ir_width(schedule->graph, value);
-        for (uint32_t at = column / span; at * span < end; at++) text_add(text, "wanted[%u] |= named[%u];\n", at, mark);
+        for (uint32_t at = column / span; at * span < end; at++)
+            text_add(text, "wanted[%u] |= named[%u];\n", at, mark);
         column = end % kernel->width;
     }
 }
@@ -72,10 +74,12 @@ void emit_cpu_product(Text *text, Printer *printer, uint32_t panel, const char *
     text_add(text, "void %s(const Launch *launch) {\nstatic const Operand operands[] = {", name);
     for (size_t i = EMIT_PRODUCT_WORDS; i < words.count; i += 4)
         text_add(text, "{%d, %d, %d, %d}, ", word[i], word[i + 1], word[i + 2], word[i + 3]);
-    text_add(text, "};\nstatic const Product product = {operands, %d", skips_zeros(printer->schedule->graph, kernel));
+    text_add(text, "};\nstatic const Product product = {operands, %d",
+             skips_zeros(printer->schedule->graph, kernel));
     for (size_t i = 0; i < EMIT_PRODUCT_WORDS; i++) text_add(text, ", %d", word[i]);
     text_add(text, "};\n");
     if (kernel->body.count) print_wanted(text, printer, panel);
     text_add(text, "Span spans[%zu];\nmultiply(launch, &product, %s, spans);\n}\n",
-             ir_linear_of(printer->schedule->graph, kernel->roots.items[0].value).count, kernel->body.count ? "wanted" : "0");
+             ir_linear_of(printer->schedule->graph, kernel->roots.items[0].value).count,
+             kernel->body.count ? "wanted" : "0");
 }

@@ -76,7 +76,8 @@ static const char *print_inputs(Scalars *scalars) {
     for (size_t i = 0, length; i < count; i += length) {
         length = run_length(inputs + i, count - i);
         if (length == 1) {
-            text_add(&copies, "in[%zu * LANES + i] = %s;\n", i, access_read(copier, (Value){inputs[i].owner}));
+            text_add(&copies, "in[%zu * LANES + i] = %s;\n", i,
+                     access_read(copier, (Value){inputs[i].owner}));
             continue;
         }
         text_add(&copies, "copy_columns(in + %zu * LANES + i * %zu, %s, %zu);\n", i, length,
@@ -102,9 +103,8 @@ static const char *print_outputs(Scalars *scalars, Text *running) {
     text_add(&turns, "%s", "");
     for (size_t i = 0, length; i < count; i += length) {
         length = run_length(outputs + i, count - i);
-        const char *columns =
-            text_format(copier->arena, "%s, out + %zu * LANES + i * %zu, %zu",
-                        access_spell(copier, outputs[i].spot, false), i, length, length);
+        const char *columns = text_format(copier->arena, "%s, out + %zu * LANES + i * %zu, %zu",
+                                          access_spell(copier, outputs[i].spot, false), i, length, length);
         Reduction reduction = cpu_loop_reduction(loop, outputs[i].owner);
         bool maximum = cpu_loop_is_maximum(loop, outputs[i].owner);
         if (length > 1) text_add(&turns, "zip(out + %zu * LANES, %zu);\n", i, length);
@@ -117,7 +117,8 @@ static const char *print_outputs(Scalars *scalars, Text *running) {
             text_add(&copies, "copy_columns(%s);\n", columns);
         }
     }
-    return text_format(copier->arena, "%sfor (long i = 0, row = first; i < LANES && row < end; i++, row++) {\n%s%s}\n",
+    return text_format(copier->arena,
+                       "%sfor (long i = 0, row = first; i < LANES && row < end; i++, row++) {\n%s%s}\n",
                        turns.bytes, access_take(copier, &copier->per_row), copies.bytes);
 }
 

@@ -11,7 +11,9 @@ enum {
     WORKING_REGISTERS = 8 /* That hold no running sum. */
 };
 
-static bool is_lane_root(const CpuLoop *loop, size_t root) { return cpu_loop_reduction(loop, root) == REDUCE_LANES; }
+static bool is_lane_root(const CpuLoop *loop, size_t root) {
+    return cpu_loop_reduction(loop, root) == REDUCE_LANES;
+}
 static bool is_sorted_root(const CpuLoop *loop, size_t root) {
     return cpu_loop_reduction(loop, root) == REDUCE_SORTED;
 }
@@ -96,7 +98,8 @@ static const char *print_resets(const CpuLoop *loop, bool (*chosen)(const CpuLoo
 }
 
 /* Sums up to a vector of accumulators at once, each into one lane. */
-static void print_folds(const CpuLoop *loop, Text *text, const char **names, size_t count, const char *address) {
+static void print_folds(const CpuLoop *loop, Text *text, const char **names, size_t count,
+                        const char *address) {
     text_add(text, "{\n");
     for (size_t span = loop->lanes, next = 0; span > 1; span /= 2, count = (count + 1) / 2)
         for (size_t i = 0; i < count; i += 2) {
@@ -157,7 +160,7 @@ void cpu_loop_wide(CpuLoop *loop, Text *text, const char *name) {
     const char *accumulators = name_accumulators(loop, &vectors);
     const char *body =
         cpu_loop_body(loop, text, name, "const Launch *launch, long parent, long row, long part, long lane",
-                   "launch, parent, row, part, lane");
+                      "launch, parent, row, part, lane");
     const char *lane_results = print_lane_results(loop), *per_row = access_take(printer, &printer->per_row);
     const char *sorted_results = print_sorted_results(loop);
     const char *each_lane = text_format(printer->arena,

@@ -94,8 +94,10 @@ static const char *check_crossing(const Graph *graph, const Node *node) {
 static const char *check_slot_sum(const Graph *graph, const Node *node) {
     const Node *source = ir_node(graph, node->args[0]), *index = ir_node(graph, node->args[1]),
                *slot = ir_node(graph, node->args[2]);
-    if (source->target || source->width != node->width || node->width == 1) return "its source is no wide value";
-    if (slot->target || slot->width > 1 || slot->domain != index->domain) return "its slot is no scalar of its rows";
+    if (source->target || source->width != node->width || node->width == 1)
+        return "its source is no wide value";
+    if (slot->target || slot->width > 1 || slot->domain != index->domain)
+        return "its slot is no scalar of its rows";
     bool fits = (!source->domain || source->domain == index->domain) && node->domain == index->target;
     return fits ? NULL : "its index joins other domains";
 }

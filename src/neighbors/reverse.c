@@ -20,7 +20,8 @@ void neighbors_reverse(const Pairs *pairs, size_t first, size_t end, int32_t *re
         int32_t other = pairs->neighbors[pair];
         double least = LARGEST_MISMATCH;
         reverse[pair] = -1;
-        int32_t back = pairs->origins ? pairs->offsets[other] : first_pair_to(pairs, other, pairs->centers[pair]);
+        int32_t back =
+            pairs->origins ? pairs->offsets[other] : first_pair_to(pairs, other, pairs->centers[pair]);
         for (; least > 0 && back < pairs->offsets[other + 1]; back++) {
             if (pairs->neighbors[back] != pairs->centers[pair]) continue;
             double mismatch = 0;

@@ -60,7 +60,8 @@ static Value distribute_over(const Accumulator *accumulator, Value product, uint
         if (!add_phase(accumulator, &terms, sum, phase)) continue;
         Value factors[] = {node->args[0], node->args[1]};
         factors[side] = total(graph, &terms);
-        PUSH(accumulator->arena, shares, ir_reduce_lanes(graph, OP_LANE_SUM, ir_rebuild(graph, product, factors)));
+        PUSH(accumulator->arena, shares,
+             ir_reduce_lanes(graph, OP_LANE_SUM, ir_rebuild(graph, product, factors)));
     }
     return ir_combine(graph, shares.items, NULL, shares.count);
 }
@@ -76,7 +77,8 @@ static Value distribute(void *context, Value value, const Value *args) {
         shared |= ir_node(graph, old->args[i])->op == OP_COMBINE && accumulator->uses[old->args[i].id] > 1;
     for (uint32_t side = 0; multiplies && !shared && side < 2; side++) {
         const Node *table = ir_node(graph, product->args[1 - side]);
-        if (table->op == OP_SPLINE && table->width > 1 && is_sum_on_pairs(graph, ir_node(graph, product->args[side])))
+        if (table->op == OP_SPLINE && table->width > 1 &&
+            is_sum_on_pairs(graph, ir_node(graph, product->args[side])))
             return distribute_over(accumulator, args[0], side);
     }
     return ir_rebuild(graph, value, args);

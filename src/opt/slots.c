@@ -39,7 +39,7 @@ typedef struct {
     Graph *graph;
     Arena *arena;
     const uint32_t *uses;
-    Value *replaced; /* By old node. */
+    Value *replaced;  /* By old node. */
     Membership *sums; /* By old node. */
 } Slotter;
 
@@ -72,7 +72,8 @@ static int compare_masks(const void *a, const void *b) {
     return (left->mask.id > right->mask.id) - (left->mask.id < right->mask.id);
 }
 
-/* Whether the family is large enough, its masks are 0 or 1, and no two can be 1 together. Sorts the members, so that like families share their slot. */
+/* Whether the family is large enough, its masks are 0 or 1, and no two can be 1 together. Sorts the members,
+ * so that like families share their slot. */
 static bool qualifies(const Slotter *slotter, Family *family) {
     const Graph *graph = slotter->graph;
     if (family->members.count < FEWEST_SLOTS) return false;
@@ -85,6 +86,7 @@ static bool qualifies(const Slotter *slotter, Family *family) {
             double truth = table ? ir_data(graph, mask)[row] : 1, number = row;
             if (truth == 0) continue;
             if (!table) ir_is_number(graph, mask->args[1], &number);
+            number += 0.0; /* Minus zero is the same case as zero. */
             size_t seen = cases.keys.count;
             bool exact = fabs(number) <= 1 << FLT_MANT_DIG && number == floor(number);
             if (truth != 1 || !exact || intern(&cases, &number, sizeof number) < seen) return false;
@@ -102,8 +104,8 @@ static void number_slots(const Slotter *slotter, Family *family) {
     for (size_t i = 0; i < count; i++) {
         Value mask = family->members.items[i].mask;
         const Node *node = ir_node(graph, mask);
-        masks[i] =
-            ir_rebuild(graph, mask, (Value[]){slotter->replaced[node->args[0].id], node->args[node->arity - 1]});
+        masks[i] = ir_rebuild(graph, mask,
+                              (Value[]){slotter->replaced[node->args[0].id], node->args[node->arity - 1]});
         places[i] = (double)i;
     }
     family->slot = ir_combine(graph, masks, places, count);
@@ -134,7 +136,8 @@ static void find_sums(const Slotter *slotter, uint32_t nodes) {
         Masked masked = {.owner = {id}};
         if (!read_masked(graph, source, &masked)) continue;
         slotter->sums[id].index = index;
-        enlist(&families, (Value[]){subject_of(graph, masked.mask), masked.value, index}, 3 * sizeof(Value), masked);
+        enlist(&families, (Value[]){subject_of(graph, masked.mask), masked.value, index}, 3 * sizeof(Value),
+               masked);
     }
     for (size_t i = 0; i < families.families.count; i++) {
         Family *family = &families.families.items[i];
@@ -164,7 +167,8 @@ static void enlist_read(const Slotter *slotter, Families *families, Value term, 
     LIST(double) key = {0};
     PUSH(slotter->arena, key, coefficient);
     PUSH(slotter->arena, key, subject_of(graph, masked.mask).id);
-    for (Value step = masked.value; ir_node(graph, step)->op == OP_GATHER; step = ir_node(graph, step)->args[0]) {
+    for (Value step = masked.value; ir_node(graph, step)->op == OP_GATHER;
+         step = ir_node(graph, step)->args[0]) {
         if (slotter->uses[step.id] > 1) return;
         PUSH(slotter->arena, key, ir_node(graph, step)->args[1].id);
     }
@@ -179,7 +183,8 @@ static void pick_term(const Slotter *slotter, Family *family, const Node *sum, V
     Value *choices = NEW(slotter->arena, Value, count);
     for (size_t i = 0; i < count; i++) choices[i] = slotter->replaced[family->members.items[i].value.id];
     for (size_t i = 0; i < count; i++) {
-        const Value *term = bsearch(&family->members.items[i].owner, sum->args, sum->arity, sizeof *term, ir_compare_values);
+        const Value *term =
+            bsearch(&family->members.items[i].owner, sum->args, sum->arity, sizeof *term, ir_compare_values);
         terms[term - sum->args] =
             i ? ir_number(graph, 0) : if_any(graph, family, ir_pick(graph, family->slot, choices, count));
     }
@@ -187,10 +192,12 @@ static void pick_term(const Slotter *slotter, Family *family, const Node *sum, V
 
 static const Value *pick_terms(const Slotter *slotter, const Node *sum, const Value *args) {
     Families families = {slotter->arena, .keys.arena = slotter->arena};
-    for (uint32_t i = 0; i < sum->arity; i++) enlist_read(slotter, &families, sum->args[i], sum->coefficients[i]);
+    for (uint32_t i = 0; i < sum->arity; i++)
+        enlist_read(slotter, &families, sum->args[i], sum->coefficients[i]);
     Value *terms = arena_copy(slotter->arena, args, sum->arity, sizeof *terms);
     for (size_t i = 0; i < families.families.count; i++)
-        if (qualifies(slotter, &families.families.items[i])) pick_term(slotter, &families.families.items[i], sum, terms);
+        if (qualifies(slotter, &families.families.items[i]))
+            pick_term(slotter, &families.families.items[i], sum, terms);
     return terms;
 }
 

@@ -169,7 +169,8 @@ static void place_class(Allocator *allocator, uint32_t number, Class class, cons
         add_buffer(allocator, (PlanBuffer){class.scope, class.domain, stride, 0}, (Lifetime){number, last});
     uint32_t slots = 0;
     if (class.op == OP_SLOT_SUM)
-        PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_CLEAR, .buffer = buffer, .directed = kernel->directed});
+        PUSH(schedule->arena, schedule->steps,
+             (PlanStep){STEP_CLEAR, .buffer = buffer, .directed = kernel->directed});
     else if (class.index)
         slots = place_reduction(allocator, number, class, buffer);
     if (class.shared)

@@ -1,7 +1,4 @@
-/* Choosing what is stored, and gathering its computation into kernels.
- *
- * Only matrix operands, sources of gathers, reductions and the scalars of wide loops are stored. All else is
- * computed by each kernel that needs it. */
+/* Gathering the computation of what is stored into kernels, and putting those in order. */
 #include <stdlib.h>
 
 #include "schedule/schedule.h"
@@ -24,80 +21,13 @@ typedef struct {
     LIST(Task) tasks;
     bool *ready;     /* By node: a kernel of this phase could compute it now. */
     uint32_t *marks; /* By node: the last walk that met it. */
-    bool *dear;      /* By node: it is better read from the CPU's cache than computed again. */
     uint32_t *maker; /* By node: one more than the last loop that computed it, or 0. */
     uint32_t phase, walks;
     bool directed; /* The phase has come to its directed tasks. */
 } Scheduler;
 
-static bool reduces(const Node *node) { return ir_kind(node) == KIND_LANES || ir_kind(node) == KIND_SEGMENT; }
-
-static uint32_t loop_width(const Graph *graph, const Node *node) {
-    return reduces(node) ? ir_width(graph, node->args[0]) : node->width;
-}
-
 static uint32_t loop_domain(const Graph *graph, const Node *node) {
     return ir_kind(node) == KIND_SEGMENT ? ir_node(graph, node->args[1])->domain : node->domain;
-}
-
-/* A triplet finds what its pair gathers from the centre at the centre itself. That spares a copy for each
- * pair. */
-static bool reads_through(const Graph *graph, const Node *gather) {
-    const Node *source = ir_node(graph, gather->args[0]);
-    return !ir_is_general(graph, gather) && source->op == OP_GATHER && ir_is_sorted(graph, source);
-}
-
-static void choose_stored(Schedule *schedule, Value value) {
-    const Graph *graph = schedule->graph;
-    const Node *node = ir_node(graph, value);
-    if (reduces(node) || node->op == OP_LINEAR || node->op == OP_KEEP)
-        schedule->storage[value.id].stored = true;
-    if (node->op == OP_GATHER && ir_is_general(graph, node))
-        schedule->storage[schedule_holder(schedule, node->args[0]).id].travels = true;
-    for (uint32_t i = 0; node->op != OP_SPLINE && i < node->arity; i++) {
-        const Node *arg = ir_node(graph, node->args[i]);
-        if (arg->target || ir_kind(arg) == KIND_LEAF) continue;
-        bool broadcast = loop_width(graph, node) > arg->width && ir_kind(arg) != KIND_READ;
-        if (broadcast || node->op == OP_LINEAR || (node->op == OP_GATHER && !reads_through(graph, node)))
-            schedule->storage[node->args[i].id].stored = true;
-    }
-}
-
-static void choose_holder(Schedule *schedule, Value value, const uint32_t *uses) {
-    const Node *node = ir_node(schedule->graph, value);
-    schedule->storage[value.id].factor = 1;
-    if (node->op != OP_COMBINE || node->arity != 1 || uses[node->args[0].id] != 1) return;
-    const Node *arg = ir_node(schedule->graph, node->args[0]);
-    bool summed = arg->op == OP_SEGMENT_SUM && arg->width > 1 && ir_is_sorted(schedule->graph, arg);
-    if (arg->op != OP_LINEAR && !summed) return;
-    schedule->storage[value.id].holder = node->args[0];
-    schedule->storage[node->args[0].id].factor = node->coefficients[0];
-}
-
-/* A wide value on pairs is dear if it takes a math function since the last stored values. */
-static bool is_dear(const Scheduler *scheduler, Value value) {
-    const Schedule *schedule = scheduler->schedule;
-    const Node *node = ir_node(schedule->graph, value);
-    if (schedule->target.gpu || node->width == 1 || !schedule->graph->domains[node->domain].parent.id ||
-        schedule->storage[value.id].stored || (ir_kind(node) != KIND_ELEMENTWISE && node->op != OP_COMBINE))
-        return false;
-    bool dear = ir_is_math_function(node->op);
-    for (uint32_t i = 0; i < node->arity; i++) dear |= scheduler->dear[node->args[i].id];
-    return dear;
-}
-
-static void note_choices(Schedule *schedule, Value pick, const uint32_t *uses) {
-    const Graph *graph = schedule->graph;
-    const Node *node = ir_node(graph, pick);
-    for (uint32_t i = 1; i < node->arity; i++) {
-        Value source = node->args[i];
-        while (uses[source.id] == 1 && ir_node(graph, source)->op == OP_GATHER && ir_is_sorted(graph, ir_node(graph, source)))
-            source = ir_node(graph, source)->args[0];
-        if (uses[source.id] > 1) continue;
-        Storage *storage = &schedule->storage[schedule_holder(schedule, source).id];
-        storage->pick = pick;
-        storage->choice = i - 1;
-    }
 }
 
 static void add_task(Scheduler *scheduler, Root root, uint32_t domain, uint32_t width) {
@@ -118,14 +48,14 @@ static bool is_usable(const Scheduler *scheduler, Value value, uint32_t width) {
     const Node *node = ir_node(scheduler->schedule->graph, value);
     if (!storage->stored) return scheduler->ready[value.id];
     if (storage->kernel != PENDING) return node->phase <= scheduler->phase;
-    return node->width == width && !reduces(node) && node->op != OP_LINEAR && scheduler->ready[value.id];
+    return node->width == width && !node_reduces(node) && node->op != OP_LINEAR && scheduler->ready[value.id];
 }
 
 static void find_ready(const Scheduler *scheduler) {
     const Graph *graph = scheduler->schedule->graph;
     for (size_t i = 0; i < scheduler->live.count; i++) {
         const Node *node = ir_node(graph, scheduler->live.items[i]);
-        uint32_t width = node->op == OP_LINEAR || node->op == OP_GATHER ? 0 : loop_width(graph, node);
+        uint32_t width = node->op == OP_LINEAR || node->op == OP_GATHER ? 0 : node_loop_width(graph, node);
         bool ready = ir_run_phase(graph, node) <= scheduler->phase;
         for (uint32_t j = 0; ready && node->op != OP_SPLINE && j < node->arity; j++)
             ready = is_usable(scheduler, node->args[j], width);
@@ -139,17 +69,6 @@ static bool is_due(const Scheduler *scheduler, const Task *task, Priority priori
                              : scheduler->ready[task->root.value.id];
 }
 
-bool schedule_loads(const Schedule *schedule, uint32_t number, Value value) {
-    value = schedule_holder(schedule, value);
-    const Storage *storage = &schedule->storage[value.id];
-    if (!storage->stored || storage->kernel >= number) return false;
-    /* A wide value of pairs from an earlier phase is cheaper to compute again than to keep for all pairs. */
-    const Node *node = ir_node(schedule->graph, value);
-    bool bulky = node->width > 1 && schedule->graph->domains[node->domain].parent.id;
-    return !bulky || reduces(node) || node->op == OP_LINEAR || node->op == OP_KEEP ||
-           schedule->kernels.items[storage->kernel].phase == schedule->kernels.items[number].phase;
-}
-
 static void meet(Scheduler *scheduler, Values *body, Value value) {
     if (scheduler->marks[value.id] == scheduler->walks || ir_node(scheduler->schedule->graph, value)->target)
         return;
@@ -161,7 +80,7 @@ static void meet(Scheduler *scheduler, Values *body, Value value) {
 static void store_if_dear(const Scheduler *scheduler, Value value) {
     Schedule *schedule = scheduler->schedule;
     Storage *storage = &schedule->storage[value.id];
-    if (!scheduler->dear[value.id] || !scheduler->maker[value.id] || storage->stored) return;
+    if (!storage->dear || !scheduler->maker[value.id] || storage->stored) return;
     Kernel *maker = &schedule->kernels.items[scheduler->maker[value.id] - 1];
     if (maker->phase != scheduler->phase) return;
     storage->stored = true;
@@ -316,27 +235,26 @@ void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count) {
     const Graph *graph = schedule->graph;
     Arena *arena = schedule->arena;
     size_t nodes = graph->nodes.count;
-    Scheduler scheduler = {
-        .schedule = schedule, .ready = NEW(arena, bool, nodes), .marks = NEW(arena, uint32_t, nodes), .dear = NEW(arena, bool, nodes), .maker = NEW(arena, uint32_t, nodes)};
+    Scheduler scheduler = {.schedule = schedule,
+                           .ready = NEW(arena, bool, nodes),
+                           .marks = NEW(arena, uint32_t, nodes),
+                           .maker = NEW(arena, uint32_t, nodes)};
     Value *results = NEW(arena, Value, count);
     for (size_t i = 0; i < count; i++) results[i] = outputs[i].value;
     const uint32_t *uses = ir_count_run_uses(graph, arena, results, count);
+    schedule_storage(schedule, uses);
     for (uint32_t id = 1; id < nodes; id++) {
         if (!uses[id]) continue;
         PUSH(arena, scheduler.live, (Value){id});
-        choose_stored(schedule, (Value){id});
-        choose_holder(schedule, (Value){id}, uses);
         const Node *node = graph->nodes.items[id];
-        if (node->op == OP_PICK) note_choices(schedule, (Value){id}, uses);
         if (node->phase >= schedule->phases) schedule->phases = node->phase + 1;
         if (node->op == OP_SPLINE && node->order >= schedule->orders) schedule->orders = node->order + 1;
     }
     for (uint32_t id = 1; id < nodes; id++) {
         const Node *node = graph->nodes.items[id];
         schedule->storage[id].kernel = PENDING;
-        scheduler.dear[id] = uses[id] && is_dear(&scheduler, (Value){id});
         if (schedule->storage[id].stored && !schedule->storage[id].holder.id)
-            add_task(&scheduler, (Root){{id}, NULL}, loop_domain(graph, node), loop_width(graph, node));
+            add_task(&scheduler, (Root){{id}, NULL}, loop_domain(graph, node), node_loop_width(graph, node));
     }
     for (size_t i = 0; i < count; i++)
         add_task(&scheduler, (Root){results[i], &outputs[i]}, outputs[i].domain, ir_width(graph, results[i]));

@@ -52,6 +52,15 @@ static inline bool root_is_maximum(const Graph *graph, Root root) {
     return !root.output && (op == OP_LANE_MAX || op == OP_SEGMENT_MAX);
 }
 
+static inline bool node_reduces(const Node *node) {
+    return ir_kind(node) == KIND_LANES || ir_kind(node) == KIND_SEGMENT;
+}
+
+/* The width of the loop that computes the node. */
+static inline uint32_t node_loop_width(const Graph *graph, const Node *node) {
+    return node_reduces(node) ? ir_width(graph, node->args[0]) : node->width;
+}
+
 /* The add into a sum's first slot serves the others too. */
 static inline bool root_is_later_slot(const Graph *graph, Root root) {
     return !root.output && ir_node(graph, root.value)->op == OP_SLOT_SUM && ir_node(graph, root.value)->order;
@@ -66,8 +75,8 @@ typedef struct {
     /* For a product, whose roots are [member][sibling]. Siblings have the same inputs and lie side by side;
      * members have the same matrices. 0 for a loop. */
     uint32_t siblings;
-    /* For a loop: every node that it reads or computes, ascending. For a product: the slots that tell which of
-     * its roots are needed. */
+    /* For a loop: every node that it reads or computes, ascending. For a product: the slots that tell which
+     * of its roots are needed. */
     Values body;
 } Kernel;
 
@@ -79,6 +88,7 @@ typedef struct {
      * a `holder`, and the holder a `factor` other than 1. */
     Value holder;
     double factor;
+    bool dear; /* It is better read from the CPU's cache than computed again. */
     /* A product may be read by nothing but a `pick` within its tile, as that one's `choice`. */
     Value pick;
     uint32_t choice;
@@ -122,9 +132,7 @@ static inline Value schedule_holder(const Schedule *schedule, Value value) {
 }
 
 /* Whether the source of a gather is another gather that is not stored, but read through. */
-static inline bool schedule_passes_on(const Schedule *schedule, Value source) {
-    return ir_node(schedule->graph, source)->op == OP_GATHER && !schedule->storage[source.id].stored;
-}
+bool schedule_passes_on(const Schedule *schedule, Value source);
 
 /* Whether kernel `number` reads the value from its buffer rather than computing it. */
 bool schedule_loads(const Schedule *schedule, uint32_t number, Value value);
@@ -133,7 +141,8 @@ const Function *schedule_function(const Schedule *schedule, const Node *spline);
 /* A math function counts as one operation. */
 PlanCost schedule_cost(const Schedule *schedule, uint32_t number);
 
-/* The stages of schedule_program, in order. */
+/* The stages of schedule_program, in order. The first is part of the second. */
+void schedule_storage(Schedule *schedule, const uint32_t *uses);
 void schedule_kernels(Schedule *schedule, const Output *outputs, size_t count);
 void schedule_tables(Schedule *schedule);
 void schedule_buffers(Schedule *schedule);

@@ -23,7 +23,8 @@ static uint32_t *link_work(const Schedule *schedule, const Kernel *kernel, uint3
             const Node *arg = ir_node(graph, node->args[j]);
             bool read = arg->width == 1 || arg->op == OP_CONSTANT || arg->op == OP_GATHER ||
                         arg->op == OP_LOOKUP || schedule_loads(schedule, number, node->args[j]);
-            if (!read || (node->op == OP_SLOT_SUM && !j) || schedule->storage[node->args[j].id].kernel == number)
+            if (!read || (node->op == OP_SLOT_SUM && !j) ||
+                schedule->storage[node->args[j].id].kernel == number)
                 links[leader(links, node->args[j].id)] = value.id;
         }
     }

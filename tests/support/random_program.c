@@ -328,16 +328,64 @@ static void add_long_loop(Maker *maker, uint32_t width) {
 static void add_long_wide(Maker *maker) { add_long_loop(maker, wide(maker)); }
 static void add_long_scalar(Maker *maker) { add_long_loop(maker, 1); }
 
+/* Each slot is an input of one layer. The rows are pairs, or triplets if `inner` leads from those to pairs.
+ */
+static void add_slot_layer(Maker *maker, Value value, Value slot, Value inner) {
+    enum { SLOTS = 7 };
+    Graph *graph = maker->graph;
+    Value sums[SLOTS];
+    for (int i = 0; i < SLOTS; i++) {
+        Value masked =
+            ir_select(graph, ir_binary(graph, OP_EQUAL, slot, number(maker, i)), value, number(maker, 0));
+        if (inner.id) masked = ir_segment(graph, OP_SEGMENT_SUM, masked, inner);
+        sums[i] = reduce_rows(maker, OP_SEGMENT_SUM, masked, maker->potential->centers);
+    }
+    Value key = below(maker, 2) ? maker->potential->species : (Value){0};
+    put(maker, ATOMS, layer(maker, key, sums, SLOTS, wide(maker)));
+}
+
+static Value by_neighbor(const Maker *maker, const double numbers[ROW_ELEMENTS]) {
+    return ir_lookup(maker->graph, key_through(maker, maker->potential->neighbors), numbers, 1);
+}
+
+static void add_slots(Maker *maker) {
+    Graph *graph = maker->graph;
+    Value ahead = ir_binary(graph, OP_LESS, number(maker, 0), maker->potential->vector[0]);
+    Value slot = ir_add(graph, by_neighbor(maker, (double[]){0, 3, 6}), ahead);
+    Value value = pick_of_width(maker, PAIRS, maker->recipe.widths[0]);
+    add_slot_layer(maker, ir_mul(graph, value, maker->potential->vector[1]), slot, (Value){0});
+}
+
+static Value dot_of_ends(const Maker *maker) {
+    Graph *graph = maker->graph;
+    const Potential *potential = maker->potential;
+    Value dot = number(maker, 0);
+    for (int axis = 0; axis < 3; axis++)
+        dot = ir_add(graph, dot,
+                     ir_mul(graph, ir_gather(graph, potential->vector[axis], potential->first),
+                            ir_gather(graph, potential->vector[axis], potential->second)));
+    return dot;
+}
+
+static Value sum_of_ends(const Maker *maker, Value value) {
+    return ir_add(maker->graph, ir_gather(maker->graph, value, maker->potential->first),
+                  ir_gather(maker->graph, value, maker->potential->second));
+}
+
+static void add_angle_slots(Maker *maker) {
+    Graph *graph = maker->graph;
+    Value both = sum_of_ends(maker, pick_of_width(maker, PAIRS, maker->recipe.widths[0]));
+    Value value = ir_mul(graph, ir_unary(graph, OP_SIN, both), ir_unary(graph, OP_TANH, dot_of_ends(maker)));
+    add_slot_layer(maker, value, sum_of_ends(maker, by_neighbor(maker, (double[]){0, 1, 4})),
+                   maker->potential->first);
+}
+
 /* The order within a triplet is the runtime's choice, so both orders get the same weights. */
 static void add_angles(Maker *maker) {
     Graph *graph = maker->graph;
     const Potential *potential = maker->potential;
     Value ends[] = {potential->first, potential->second}, stream = pick_of_width(maker, PAIRS, wide(maker));
-    Value dot = number(maker, 0);
-    for (int axis = 0; axis < 3; axis++)
-        dot = ir_add(graph, dot,
-                     ir_mul(graph, ir_gather(graph, potential->vector[axis], ends[0]),
-                            ir_gather(graph, potential->vector[axis], ends[1])));
+    Value dot = dot_of_ends(maker);
     for (int round = 0; round < 3; round++) {
         Op op = round == 1 ? OP_SEGMENT_MAX : OP_SEGMENT_SUM;
         uint32_t width = round == 2 ? 1 : wide(maker);
@@ -373,6 +421,30 @@ static void add_bonds(Maker *maker) {
     }
 }
 
+/* Its scale is a sum over lanes, so the gate is needed by a second loop. */
+static Value normalised_gate(const Maker *maker, Value input) {
+    Graph *graph = maker->graph;
+    Value gate = ir_unary(graph, OP_SIGMOID, dense(maker, (Value){0}, &input, 1, ir_width(graph, input)));
+    Value size = reduce_lanes(maker, OP_LANE_SUM, ir_mul(graph, gate, gate));
+    return ir_binary(graph, OP_DIV, gate, ir_unary(graph, OP_SQRT, size));
+}
+
+static void add_gated_bonds(Maker *maker) {
+    Graph *graph = maker->graph;
+    const Potential *potential = maker->potential;
+    uint32_t width = maker->recipe.widths[0];
+    Value table = layer(maker, (Value){0}, &maker->pools[RADIAL].items[1], 1, width);
+    Value state = pick_of_width(maker, ATOMS, width), bond = pick_of_width(maker, PAIRS, width);
+    for (int round = 0; round < 3; round++) {
+        Value gate = normalised_gate(maker, mix(maker, bond, ir_gather(graph, state, potential->neighbors)));
+        state = mix(maker, state,
+                    reduce_rows(maker, OP_SEGMENT_SUM, ir_mul(graph, gate, table), potential->centers));
+        Value change = dense(maker, (Value){0}, &gate, 1, width);
+        bond = ir_add(graph, bond, ir_add(graph, change, ir_gather(graph, change, potential->reverse)));
+    }
+    put(maker, ATOMS, state);
+}
+
 static void (*const motifs[MOTIF_COUNT])(Maker *maker) = {
     [MOTIF_LAYERS] = add_layers,
     [MOTIF_PAIR_STREAM] = add_pair_stream,
@@ -385,8 +457,11 @@ static void (*const motifs[MOTIF_COUNT])(Maker *maker) = {
     [MOTIF_EVERY_FUNCTION] = add_every_function,
     [MOTIF_LONG_WIDE] = add_long_wide,
     [MOTIF_LONG_SCALAR] = add_long_scalar,
+    [MOTIF_SLOTS] = add_slots,
     [MOTIF_ANGLES] = add_angles,
     [MOTIF_BONDS] = add_bonds,
+    [MOTIF_ANGLE_SLOTS] = add_angle_slots,
+    [MOTIF_GATED_BONDS] = add_gated_bonds,
 };
 
 /* Whole programs */

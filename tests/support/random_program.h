@@ -17,9 +17,12 @@ typedef enum {
     MOTIF_EVERY_FUNCTION, /* Every elementwise operation. */
     MOTIF_LONG_WIDE,      /* A wide loop that must be cut into pieces. */
     MOTIF_LONG_SCALAR,    /* The same for a scalar loop. */
-    /* These two need a list with all pairs in both directions. */
-    MOTIF_ANGLES, /* Dense layers on triplets, summed and maximised into pairs, in two phases. */
-    MOTIF_BONDS,  /* Features that a pair shares with its reverse. */
+    MOTIF_SLOTS,          /* Sums of pairs into slots, of which a row names one or none. */
+    /* The rest need a list with all pairs in both directions. */
+    MOTIF_ANGLES,      /* Dense layers on triplets, summed and maximised into pairs, in two phases. */
+    MOTIF_BONDS,       /* Features that a pair shares with its reverse. */
+    MOTIF_ANGLE_SLOTS, /* Sums of triplets into slots, by the elements of both ends. */
+    MOTIF_GATED_BONDS, /* Residual features on bonds, whose gated layers share one table. */
     MOTIF_COUNT
 } Motif;
 

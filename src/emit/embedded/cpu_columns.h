@@ -3,7 +3,7 @@
 typedef real quad __attribute__((vector_size(4 * REAL_SIZE)));
 typedef integer iquad __attribute__((vector_size(4 * REAL_SIZE)));
 
-#define copy_columns(to, from, count) __builtin_memcpy(to, from, (count) * REAL_SIZE)
+#define copy_columns(to, from, count) __builtin_memcpy(to, from, (count)*REAL_SIZE)
 
 #define LOWER_HALVES(lane) ((lane) / 2 + (lane) % 2 * LANES)
 #define UPPER_HALVES(lane) (LOWER_HALVES(lane) + LANES / 2)
@@ -42,7 +42,9 @@ INLINE void zip(real *block, const int count) {
 }
 
 #define read_columns(from, count)                                                                            \
-    (quad) { (from)[0], (count) > 1 ? (from)[1] : 0, (count) > 2 ? (from)[2] : 0, (count) > 2 ? (from)[3] : 0 }
+    (quad) {                                                                                                 \
+        (from)[0], (count) > 1 ? (from)[1] : 0, (count) > 2 ? (from)[2] : 0, (count) > 2 ? (from)[3] : 0     \
+    }
 
 INLINE void join_columns(quad *sums, const real *from, const int count, const int maximum) {
     quad next = read_columns(from, count);

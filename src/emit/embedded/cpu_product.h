@@ -50,8 +50,8 @@ INLINE real *address(void *const *buffers, const Operand *operand, long row) {
 }
 
 /* Each step of the depth also prefetches a cache line, from `ahead` on. */
-INLINE void block(const Group *group, const Rows *rows, const real *panel, int column,
-                  const int height, const int vectors, unsigned long ahead) {
+INLINE void block(const Group *group, const Rows *rows, const real *panel, int column, const int height,
+                  const int vectors, unsigned long ahead) {
     const Launch *launch = group->launch;
     const int inputs = group->product->inputs;
     vec sums[MOST_ROWS][PANEL];
@@ -87,8 +87,8 @@ INLINE void block(const Group *group, const Rows *rows, const real *panel, int c
 
 /* All members' rows go through one panel, `height` at a time. A short last block repeats a row. Meanwhile
  * the `following` weights are fetched: they are a later panel's, or most often the next product's. */
-INLINE void panel(const Group *group, const real *weights, const real *following, int column, const int height,
-                  const int vectors) {
+INLINE void panel(const Group *group, const real *weights, const real *following, int column,
+                  const int height, const int vectors) {
     const Product *product = group->product;
     const unsigned long depth = (unsigned long)group->depth;
     unsigned long ahead = (unsigned long)following;
@@ -164,7 +164,8 @@ static WIDE void choose_spans(Group *group, Span *spans) {
     }
 }
 
-/* `wanted`, if not null, tells for each panel whether its columns will be read. `spans` has room for all inputs. */
+/* `wanted`, if not null, tells for each panel whether its columns will be read. `spans` has room for all
+ * inputs. */
 OUTLINE void multiply(const Launch *launch, const Product *product, const char *wanted, Span *spans) {
     for (long first = launch->begin[product->domain], end = launch->end[product->domain]; first < end;
          first += WINDOW) {
