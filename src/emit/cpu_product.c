@@ -4,6 +4,9 @@
 
 #include "emit/emit.h"
 
+/* A batch is whole blocks of rows, whose addresses should be about this many, as they lie on the stack. */
+enum { BATCH_UNIT = 24, TABLE_ENTRIES = 3000 };
+
 /* Sums into slots are mostly empty, and an empty input adds nothing unless a weight is infinite or NaN. */
 static bool skips_zeros(const Graph *graph, const Kernel *kernel) {
     Linear first = ir_linear_of(graph, kernel->roots.items[0].value);
@@ -68,18 +71,19 @@ static void print_wanted(Text *text, Printer *printer, uint32_t panel) {
 
 void emit_cpu_product(Text *text, Printer *printer, uint32_t panel, const char *name) {
     const Kernel *kernel = printer->kernel;
+    const Graph *graph = printer->schedule->graph;
+    size_t inputs = ir_linear_of(graph, kernel->roots.items[0].value).count;
+    size_t batch = BATCH_UNIT * (1 + TABLE_ENTRIES / BATCH_UNIT / (inputs + 2));
     Words words = {0};
     emit_product(printer->emitter, printer->schedule, kernel, panel, &words);
     const int32_t *word = words.items;
     text_add(text, "void %s(const Launch *launch) {\nstatic const Operand operands[] = {", name);
     for (size_t i = EMIT_PRODUCT_WORDS; i < words.count; i += 4)
         text_add(text, "{%d, %d, %d, %d}, ", word[i], word[i + 1], word[i + 2], word[i + 3]);
-    text_add(text, "};\nstatic const Product product = {operands, %d",
-             skips_zeros(printer->schedule->graph, kernel));
+    text_add(text, "};\nstatic const Product product = {operands, %d, %zu", skips_zeros(graph, kernel), batch);
     for (size_t i = 0; i < EMIT_PRODUCT_WORDS; i++) text_add(text, ", %d", word[i]);
     text_add(text, "};\n");
     if (kernel->body.count) print_wanted(text, printer, panel);
-    text_add(text, "Span spans[%zu];\nmultiply(launch, &product, %s, spans);\n}\n",
-             ir_linear_of(printer->schedule->graph, kernel->roots.items[0].value).count,
+    text_add(text, "Span spans[%zu];\nreal *table[TABLE_SIZE(%zu, %zu)];\nmultiply(launch, &product, %s, spans, table);\n}\n", inputs, inputs, batch,
              kernel->body.count ? "wanted" : "0");
 }

@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     const Operand *operands; /* [member][inputs, then the output] */
     int skips_zeros;         /* Inputs are often zero, and all weights are finite. */
+    int batch;               /* How many rows, of all members, the table of addresses has room for. */
     int domain, members, inputs, depth, vectors;
     int weights;                    /* Among the constants, in units of WEIGHT_UNIT. */
     int key_depth, keys[KEY_DEPTH]; /* The index arrays that lead from a row to its key. */
@@ -26,45 +27,37 @@ enum { WINDOW = 96, MOST_ROWS = 8, LINE = 64 };
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
+/* An input that counts: its rows, and its steps of the depth. */
 typedef struct {
-    const Operand *operands[MOST_ROWS];
-    long rows[MOST_ROWS];
-} Rows;
-
-/* An input, and the first of its steps of the depth. */
-typedef struct {
-    int input, first;
+    real *const *rows;
+    int first, count;
 } Span;
 
-/* Rows with one key, and the inputs that count for them. */
+/* Rows with one key. Their addresses are found once, and not for each panel. */
 typedef struct {
-    const Launch *launch;
     const Product *product;
-    const long *rows;
-    const Span *spans;
+    real **table; /* [inputs, the output, its factors][batch + MOST_ROWS] */
+    Span *spans;
     int row_count, span_count, depth;
-} Group;
+} Batch;
 
-INLINE real *address(void *const *buffers, const Operand *operand, long row) {
-    return (real *)buffers[operand->buffer] + row * operand->stride + operand->column;
+#define TABLE_SIZE(inputs, batch) (((inputs) + 2) * ((batch) + MOST_ROWS))
+
+INLINE real **rows_of(const Batch *batch, long operand) {
+    return batch->table + operand * (batch->product->batch + MOST_ROWS);
 }
 
 /* Each step of the depth also prefetches a cache line, from `ahead` on. */
-INLINE void block(const Group *group, const Rows *rows, const real *panel, int column, const int height,
+INLINE void block(const Batch *batch, long first, const real *panel, long column, const int height,
                   const int vectors, unsigned long ahead) {
-    const Launch *launch = group->launch;
-    const int inputs = group->product->inputs;
     vec sums[MOST_ROWS][PANEL];
     UNROLLED
     for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
-    for (const Span *span = group->spans; span < group->spans + group->span_count; span++) {
-        const int input = span->input;
+    for (const Span *span = batch->spans; span < batch->spans + batch->span_count; span++) {
         const real *from[MOST_ROWS], *weights = panel + (long)span->first * vectors * LANES;
         UNROLLED
-        for (int i = 0; i < height; i++)
-            from[i] = address(launch->buffers, rows->operands[i] + input, rows->rows[i]);
-        for (long k = 0, width = rows->operands[0][input].detail; k < width;
-             k++, weights += vectors * LANES) {
+        for (int i = 0; i < height; i++) from[i] = span->rows[first + i];
+        for (long k = 0, count = span->count; k < count; k++, weights += vectors * LANES) {
             __builtin_prefetch((const void *)ahead, 0, 2);
             ahead += LINE;
             vec row[PANEL];
@@ -75,39 +68,26 @@ INLINE void block(const Group *group, const Rows *rows, const real *panel, int c
                 sums[i / vectors][i % vectors] += from[i / vectors][k] * row[i % vectors];
         }
     }
+    real *const *outputs = rows_of(batch, batch->product->inputs) + first;
+    real *const *factors = rows_of(batch, batch->product->inputs + 1) + first;
     UNROLLED
     for (int i = 0; i < height; i++) {
-        real *to = address(launch->buffers, rows->operands[i] + inputs, rows->rows[i]) + column;
-        const real *factors =
-            (const real *)launch->constants + (long)rows->operands[i][inputs].detail * WEIGHT_UNIT + column;
+        real *to = outputs[i] + column, *factor = factors[i] + column;
         UNROLLED
-        for (int j = 0; j < vectors; j++) store(to + j * LANES, sums[i][j] * load(factors + j * LANES));
+        for (int j = 0; j < vectors; j++) store(to + j * LANES, sums[i][j] * load(factor + j * LANES));
     }
 }
 
-/* All members' rows go through one panel, `height` at a time. A short last block repeats a row. Meanwhile
- * the `following` weights are fetched: they are a later panel's, or most often the next product's. */
-INLINE void panel(const Group *group, const real *weights, const real *following, int column,
-                  const int height, const int vectors) {
-    const Product *product = group->product;
-    const unsigned long depth = (unsigned long)group->depth;
+/* The rows go through one panel, `height` at a time. Meanwhile the `following` weights are fetched: they are a later panel's, or most often the next product's. */
+INLINE void panel(const Batch *batch, const real *weights, const real *following, long column, const int height,
+                  const int vectors) {
+    const unsigned long depth = (unsigned long)batch->depth;
     unsigned long ahead = (unsigned long)following;
     const unsigned long last = ahead + depth * (PANEL * sizeof(vec) - LINE);
-    for (int member = 0, next = 0; member < product->members; ahead += ahead < last ? depth * LINE : 0) {
-        Rows rows;
-        int filled = 0;
-        for (int i = 0; i < height; i++) {
-            int more = member < product->members;
-            rows.operands[i] = more ? product->operands + member * (product->inputs + 1) : rows.operands[0];
-            rows.rows[i] = more ? group->rows[next] : rows.rows[0];
-            filled += more;
-            if (more && ++next == group->row_count) next = 0, member++;
-        }
-        if (filled > height / 2)
-            block(group, &rows, weights, column, height, vectors, ahead);
-        else
-            block(group, &rows, weights, column, height / 2, vectors, ahead);
-    }
+    long first = 0;
+    for (; batch->row_count - first > height / 2; first += height, ahead += ahead < last ? depth * LINE : 0)
+        block(batch, first, weights, column, height, vectors, ahead);
+    if (first < batch->row_count) block(batch, first, weights, column, height / 2, vectors, ahead);
 }
 
 /* The first vector from `first` on whose panel is wanted, or the number of vectors. */
@@ -116,60 +96,86 @@ INLINE int next_wanted(const Product *product, const char *wanted, int first) {
     return first < product->vectors ? first : product->vectors;
 }
 
-static WIDE void multiply_group(const Group *group, long key, const char *wanted) {
-    const Product *product = group->product;
+OUTLINE void multiply_batch(const Batch *batch, const real *all, const char *wanted) {
+    const Product *product = batch->product;
     const long span = (long)product->depth * LANES;
-    const real *all = (const real *)group->launch->constants + (long)product->weights * WEIGHT_UNIT +
-                      key * product->vectors * span;
     for (int first = next_wanted(product, wanted, 0), next; first < product->vectors; first = next) {
         next = next_wanted(product, wanted, first + PANEL);
         const real *weights = all + first * span, *following = all + next * span;
         int left = product->vectors - first;
         if (left >= PANEL)
-            panel(group, weights, following, first * LANES, 6, PANEL);
+            panel(batch, weights, following, first * LANES, 6, PANEL);
         else if (left == 1)
-            panel(group, weights, following, first * LANES, MOST_ROWS, 1);
+            panel(batch, weights, following, first * LANES, MOST_ROWS, 1);
 #if PANEL == 4
         else if (left == 2)
-            panel(group, weights, following, first * LANES, MOST_ROWS, 2);
+            panel(batch, weights, following, first * LANES, MOST_ROWS, 2);
         else
-            panel(group, weights, following, first * LANES, MOST_ROWS, 3);
+            panel(batch, weights, following, first * LANES, MOST_ROWS, 3);
 #endif
     }
 }
 
-/* Whether an input is zero on all rows of the group. */
-static WIDE int is_empty(const Group *group, int input) {
-    const Product *product = group->product;
+static WIDE int is_zero(real *const *rows, int count, int width) {
     ivec bits = {0};
-    for (int member = 0; member < product->members; member++) {
-        const Operand *operand = product->operands + member * (product->inputs + 1) + input;
-        for (int i = 0; i < group->row_count; i++) {
-            const real *from = address(group->launch->buffers, operand, group->rows[i]);
-            for (int lane = 0; lane < operand->detail; lane += LANES)
-                bits |= (ivec)first_lanes(load(from + lane), operand->detail - lane, 0);
-        }
-    }
+    for (int i = 0; i < count; i++)
+        for (int lane = 0; lane < width; lane += LANES)
+            bits |= (ivec)first_lanes(load(rows[i] + lane), width - lane, 0);
     for (int lane = 0; lane < LANES; lane++)
         if (bits[lane]) return 0;
     return 1;
 }
 
-static WIDE void choose_spans(Group *group, Span *spans) {
-    const Product *product = group->product;
+/* Chooses the spans. A short last block will repeat the last row. */
+static WIDE void close_batch(Batch *batch) {
+    const Product *product = batch->product;
+    for (int operand = 0; operand < product->inputs + 2; operand++) {
+        real **end = rows_of(batch, operand) + batch->row_count;
+        for (int i = 0; i < MOST_ROWS / 2; i++) end[i] = end[-1];
+    }
+    batch->span_count = batch->depth = 0;
     for (int input = 0, first = 0; input < product->inputs; first += product->operands[input++].detail) {
-        if (product->skips_zeros && is_empty(group, input)) continue;
-        spans[group->span_count++] = (Span){input, first};
-        group->depth += product->operands[input].detail;
+        Span span = {rows_of(batch, input), first, product->operands[input].detail};
+        if (product->skips_zeros && is_zero(span.rows, batch->row_count, span.count)) continue;
+        batch->spans[batch->span_count++] = span;
+        batch->depth += span.count;
+    }
+}
+
+static WIDE void add_member(Batch *batch, const Launch *launch, int member, const long *rows, int count) {
+    const int inputs = batch->product->inputs;
+    const Operand *operands = batch->product->operands + member * (inputs + 1);
+    for (int operand = 0; operand <= inputs; operand++) {
+        real *start = (real *)launch->buffers[operands[operand].buffer] + operands[operand].column;
+        real **to = rows_of(batch, operand) + batch->row_count;
+        for (long i = 0, stride = operands[operand].stride; i < count; i++) to[i] = start + rows[i] * stride;
+    }
+    real *factors = (real *)launch->constants + (long)operands[inputs].detail * WEIGHT_UNIT;
+    for (int i = 0; i < count; i++) rows_of(batch, inputs + 1)[batch->row_count + i] = factors;
+    batch->row_count += count;
+}
+
+static WIDE void multiply_rows(Batch *batch, const Launch *launch, long key, const long *rows, int count, const char *wanted) {
+    const Product *product = batch->product;
+    const real *weights = (const real *)launch->constants + (long)product->weights * WEIGHT_UNIT +
+                          key * product->vectors * product->depth * LANES;
+    for (int member = 0; member < product->members;) {
+        batch->row_count = 0;
+        while (member < product->members && batch->row_count + count <= product->batch)
+            add_member(batch, launch, member++, rows, count);
+        close_batch(batch);
+        multiply_batch(batch, weights, wanted);
     }
 }
 
 /* `wanted`, if not null, tells for each panel whether its columns will be read. `spans` has room for all
- * inputs. */
-OUTLINE void multiply(const Launch *launch, const Product *product, const char *wanted, Span *spans) {
+ * inputs, and `table` TABLE_SIZE entries. */
+OUTLINE void multiply(const Launch *launch, const Product *product, const char *wanted, Span *spans, real **table) {
+    Batch batch = {product, table, spans, 0, 0, 0};
+    const int window = product->batch < WINDOW ? product->batch : WINDOW;
     for (long first = launch->begin[product->domain], end = launch->end[product->domain]; first < end;
-         first += WINDOW) {
-        int count = end - first < WINDOW ? (int)(end - first) : WINDOW;
+         first += window) {
+        int count = end - first < window ? (int)(end - first) : window;
         long keys[WINDOW], chosen[WINDOW];
         for (int i = 0; i < count; i++) {
             keys[i] = product->key_depth ? first + i : 0;
@@ -181,10 +187,7 @@ OUTLINE void multiply(const Launch *launch, const Product *product, const char *
             int alike = 0;
             for (int j = i; key >= 0 && j < count; j++)
                 if (keys[j] == key) chosen[alike++] = first + j, keys[j] = -1;
-            if (!alike) continue;
-            Group group = {launch, product, chosen, spans, alike, 0, 0};
-            choose_spans(&group, spans);
-            multiply_group(&group, key, wanted);
+            if (alike) multiply_rows(&batch, launch, key, chosen, alike, wanted);
         }
     }
 }
