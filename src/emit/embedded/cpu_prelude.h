@@ -146,41 +146,54 @@ INLINE vec power_of_two(ivec exponent) {
     return (vec)((exponent + BY_PRECISION(127, 1023)) << BY_PRECISION(23, 52));
 }
 
-/* Returns p, with exp(x) = 2^n (1 + p), from Taylor's series on |x - n log 2| <= log(2) / 2. */
-INLINE vec exp_parts(vec x, ivec *n) {
+/* Returns x - n log 2, which is at most log(2) / 2 in size. */
+INLINE vec exp_rest(vec x, ivec *n) {
     const vec rounder = splat(BY_PRECISION(0x1.8p23, 0x1.8p52));
     vec shifted = x * splat(1.4426950408889634) + rounder, whole = shifted - rounder;
     *n = (ivec)shifted - (ivec)rounder;
     /* log 2 in two parts, the first with few enough bits that its product is exact. */
     const double high = BY_PRECISION(0x1.62e4p-1, 0x1.62e42feep-1);
-    vec rest =
-        x - whole * splat(high) - whole * splat(BY_PRECISION(1.4286068203094173e-6, 1.9082149292705877e-10));
+    return x - whole * splat(high) - whole * splat(BY_PRECISION(1.4286068203094173e-6, 1.9082149292705877e-10));
+}
+
+/* Taylor's series. The scale is applied in halves, so that results overflow and vanish where they should. */
+INLINE vec op_exp(vec x) {
+    ivec n;
+    vec rest = exp_rest(clamp(x, BY_PRECISION(-110, -750), BY_PRECISION(110, 750)), &n);
     double coefficient = BY_PRECISION(1.0 / 5040, 1.0 / 6227020800);
     vec sum = splat(coefficient);
 #pragma GCC unroll 16
     for (int power = BY_PRECISION(7, 13); power > 1; power--) sum = sum * rest + splat(coefficient *= power);
-    return sum * rest;
+    return (sum * rest + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
 }
 
-/* The scale is applied in halves, so that results overflow and vanish where they should. */
-INLINE vec op_exp(vec x) {
+/* exp(x) = (even + odd) / (even - odd) / shrink. Padé's form has half the terms of a series, and its division
+ * is free in a function that divides anyway. */
+typedef struct {
+    vec even, odd, shrink;
+} Pade;
+
+INLINE Pade exp_pade(vec x) {
     ivec n;
-    vec part = exp_parts(clamp(x, BY_PRECISION(-110, -750), BY_PRECISION(110, 750)), &n);
-    return (part + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+    vec rest = exp_rest(x, &n), square = rest * rest;
+#if REAL_SIZE == 4
+    vec even = splat(1.0 / 10), odd = splat(1.0 / 120);
+#else
+    vec even = (square * (1.0 / 665280) + 1.0 / 792) * square + 5.0 / 44, odd = square * (1.0 / 15840) + 1.0 / 66;
+#endif
+    return (Pade){even * square + 1, (odd * square + splat(0.5)) * rest, power_of_two(-n)};
 }
 
-/* At the upper limit the scale is infinite, and the result zero. */
+/* At the lower limit the scale is infinite, and the result zero. */
 INLINE vec op_sigmoid(vec x) {
-    ivec n;
-    vec part = exp_parts(clamp(-x, -80, BY_PRECISION(89, 710)), &n);
-    return 1 / ((part + 1) * power_of_two(n) + 1);
+    Pade e = exp_pade(clamp(x, BY_PRECISION(-89, -710), 80));
+    return (e.even + e.odd) / ((e.even - e.odd) * e.shrink + (e.even + e.odd));
 }
 
 INLINE vec op_tanh(vec x) {
-    ivec n;
-    vec size = op_abs(x), part = exp_parts(2 * blend(size > 20, splat(20), size), &n);
-    vec less_one = power_of_two(n) * part + (power_of_two(n) - 1), result = less_one / (less_one + 2);
-    return blend(x < 0, -result, result);
+    Pade e = exp_pade(clamp(x + x, -40, 40));
+    vec less = 1 - e.shrink, more = 1 + e.shrink;
+    return (less * e.even + more * e.odd) / (more * e.even + less * e.odd);
 }
 
 /* log(1 + u) = 2 atanh(s / 2), with s = u / (1 + u / 2) <= 2/3, which is subnormal only if u is. */
