@@ -7,6 +7,7 @@
 enum {
     /* What a block of lanes may read again for each pair: a good part of the first-level cache. */
     BLOCK_BYTES = 32 << 10,
+    CACHE_LINE = 64,
     MOST_UNROLLED = 4,
     WORKING_REGISTERS = 8 /* That hold no running sum. */
 };
@@ -40,7 +41,7 @@ static void write_wide(Printer *printer, Text *text, uint32_t root, const char *
 
 /* Sums into the centre want as many vectors of lanes as leave them in registers, since those share the pair's
  * scalars. Sums over lanes are finished once for each block, so they want the largest block whose reads of
- * the centre and of the tables stay in the cache. */
+ * the centre and of the tables stay in the cache. Half a cache line costs more than sums that spill. */
 static uint32_t choose_block(CpuLoop *loop) {
     bool lanes = false, sorted = false, whole = !loop->graph->domains[loop->kernel->domain].parent.id;
     for (size_t root = 0; root < loop->kernel->roots.count; root++) {
@@ -63,6 +64,8 @@ static uint32_t choose_block(CpuLoop *loop) {
     }
     size_t bytes = reads * loop->lanes * loop->printer->schedule->target.real_size;
     while (block > 1 && (vectors % block || block * bytes > BLOCK_BYTES)) block--;
+    bool halves_lines = loop->lanes * loop->printer->schedule->target.real_size < CACHE_LINE;
+    if (block == 1 && halves_lines && vectors % 2 == 0 && !loop->in_pieces) block = 2;
     return (uint32_t)block * loop->lanes;
 }
 
