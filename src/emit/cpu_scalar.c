@@ -80,7 +80,7 @@ static const char *print_inputs(Scalars *scalars) {
                      access_read(copier, (Value){inputs[i].owner}));
             continue;
         }
-        text_add(&copies, "copy_columns(in + %zu * LANES + i * %zu, %s, %zu);\n", i, length,
+        text_add(&copies, "copy_columns(in + %zu * LANES + row_place(i, %zu), %s, %zu);\n", i, length,
                  access_spell(copier, inputs[i].spot, false), length);
         text_add(&turns, "unzip(in + %zu * LANES, %zu);\n", i, length);
     }
@@ -103,7 +103,7 @@ static const char *print_outputs(Scalars *scalars, Text *running) {
     text_add(&turns, "%s", "");
     for (size_t i = 0, length; i < count; i += length) {
         length = run_length(outputs + i, count - i);
-        const char *columns = text_format(copier->arena, "%s, out + %zu * LANES + i * %zu, %zu",
+        const char *columns = text_format(copier->arena, "%s, out + %zu * LANES + row_place(i, %zu), %zu",
                                           access_spell(copier, outputs[i].spot, false), i, length, length);
         Reduction reduction = cpu_loop_reduction(loop, outputs[i].owner);
         bool maximum = cpu_loop_is_maximum(loop, outputs[i].owner);

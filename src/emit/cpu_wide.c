@@ -104,10 +104,10 @@ static const char *print_resets(const CpuLoop *loop, bool (*chosen)(const CpuLoo
 static void print_folds(const CpuLoop *loop, Text *text, const char **names, size_t count,
                         const char *address) {
     text_add(text, "{\n");
-    for (size_t span = loop->lanes, next = 0; span > 1; span /= 2, count = (count + 1) / 2)
+    for (size_t summed = 1, next = 0; summed < loop->lanes; summed *= 2, count = (count + 1) / 2)
         for (size_t i = 0; i < count; i += 2) {
-            text_add(text, "const vec f%zu = fold(%s, %s);\n", next, names[i],
-                     names[i + 1 < count ? i + 1 : i]);
+            text_add(text, "const vec f%zu = fold(%s, %s, %zu);\n", next, names[i],
+                     names[i + 1 < count ? i + 1 : i], summed);
             names[i / 2] = text_format(text->arena, "f%zu", next++);
         }
     if (loop->block < loop->padded)

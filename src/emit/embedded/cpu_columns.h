@@ -5,10 +5,17 @@ typedef integer iquad __attribute__((vector_size(4 * REAL_SIZE)));
 
 #define copy_columns(to, from, count) __builtin_memcpy(to, from, (count)*REAL_SIZE)
 
-#define LOWER_HALVES(lane) ((lane) / 2 + (lane) % 2 * LANES)
-#define UPPER_HALVES(lane) (LOWER_HALVES(lane) + LANES / 2)
+#define LOWER_HALVES(lane) (GROUP_START(lane) + (lane) % GROUP / 2 + (lane) % 2 * LANES)
+#define UPPER_HALVES(lane) (LOWER_HALVES(lane) + GROUP / 2)
 
-/* From [row][column] to [column][row], in place. */
+/* Where a row's columns lie in a block of `count` vectors, so that turning it stays inside groups. */
+INLINE unsigned long row_place(unsigned long row, const unsigned count) {
+    if (count == 1) return row;
+    const unsigned long inside = row % GROUP * count;
+    return inside / GROUP * LANES + GROUP_START(row) + inside % GROUP;
+}
+
+/* From rows in their places to [column][row]. */
 INLINE void unzip(real *block, const int count) {
     vec a = load(block), b = load(block + LANES), even = SHUFFLE(a, b, EVEN), odd = SHUFFLE(a, b, ODD);
     if (count == 2) {

@@ -58,8 +58,13 @@ typedef struct {
     f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
 #endif
 #define SAME(lane) (lane)
-#define EVEN(lane) (2 * (lane))
-#define ODD(lane) (2 * (lane) + 1)
+/* Shuffles are cheapest inside a group of lanes. In each group, EVEN takes the even lanes of a, then of b. */
+#define GROUP (LANES < 4 ? LANES : 4)
+#define GROUP_START(lane) ((lane) / GROUP * GROUP)
+#define EVEN(lane) (GROUP_START(lane) + 2 * (lane) % GROUP + 2 * ((lane) % GROUP) / GROUP * LANES)
+#define ODD(lane) (EVEN(lane) + 1)
+#define EVEN_GROUPS(lane) (GROUP_START(lane) + (lane))
+#define ODD_GROUPS(lane) ((EVEN_GROUPS(lane) + GROUP) % (2 * LANES))
 #ifdef __clang__
 #define SHUFFLE(a, b, f) __builtin_shufflevector(a, b, EACH_LANE(f))
 #else
@@ -78,8 +83,11 @@ INLINE vec first_lanes(vec value, long count, real rest) {
     return blend((ivec){EACH_LANE(SAME)} < (integer)count, value, splat(rest));
 }
 
-/* The sums of adjacent lanes of a, then of b. A tree of these sums LANES vectors at once. */
-INLINE vec fold(vec a, vec b) { return SHUFFLE(a, b, EVEN) + SHUFFLE(a, b, ODD); }
+/* A step in a tree that sums LANES vectors at once: the sums of adjacent runs of `summed` lanes. */
+INLINE vec fold(vec a, vec b, const int summed) {
+    if (summed < GROUP) return SHUFFLE(a, b, EVEN) + SHUFFLE(a, b, ODD);
+    return SHUFFLE(a, b, EVEN_GROUPS) + SHUFFLE(a, b, ODD_GROUPS);
+}
 
 INLINE real larger(real a, real b) { return a > b || a != a ? a : b; }
 
