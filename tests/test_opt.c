@@ -250,6 +250,24 @@ static void recompute_leaves_a_stream_stored(Bench *bench) {
                     LAYERS, 2 * LAYERS);
 }
 
+/* How many fewer layers on pairs the motifs' gradient has, if only shallow ones are computed again. */
+static int layers_spared(Bench *bench, uint32_t motifs, uint32_t width) {
+    Value all[4] = {random_program(bench, (Recipe){0, motifs, {width, width}})}, shallow[4];
+    opt_hoist(&bench->potential, all, 1);
+    diff_gradient(bench->graph, all[0], bench->potential.vector, all + 1, 3);
+    memcpy(shallow, all, sizeof all);
+    opt_recompute(&bench->potential, all, 4);
+    opt_recompute_shallow(&bench->potential, shallow, 4);
+    return (int)bench_count(bench, all, 4, OP_LINEAR, DOMAIN_PAIRS) -
+           (int)bench_count(bench, shallow, 4, OP_LINEAR, DOMAIN_PAIRS);
+}
+
+static void recompute_spares_deep_layers_only_beside_a_stream(Bench *bench) {
+    assert_true(layers_spared(bench, 1U << MOTIF_PAIR_STREAM, 64) > 0);
+    assert_int_equal(layers_spared(bench, 1U << MOTIF_PAIR_STREAM, 8), 0);
+    assert_int_equal(layers_spared(bench, 1U << MOTIF_LAYERS | 1U << MOTIF_PICKED, 64), 0);
+}
+
 /* Before and after differentiation, the passes run in a random order. */
 static void rewrite_random_program(Bench *bench) {
     static const Pass passes[] = {opt_hoist,      opt_polynomials, opt_merge,
@@ -301,6 +319,7 @@ int main(void) {
         BENCH_TEST(slots_leave_other_masks),
         BENCH_TEST(recompute_gives_each_phase_its_layer),
         BENCH_TEST(recompute_leaves_a_stream_stored),
+        BENCH_TEST(recompute_spares_deep_layers_only_beside_a_stream),
         cmocka_unit_test(passes_keep_the_meaning_of_random_programs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

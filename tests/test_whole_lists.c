@@ -261,6 +261,13 @@ static void hessians_of_slots_and_gates(void **state) {
     sweep(state, compare_hessian, 1U << MOTIF_SLOTS | 1U << MOTIF_ANGLE_SLOTS | 1U << MOTIF_GATED_BONDS, 5,
           true);
 }
+/* The CPU stores layers of this width for later phases. */
+static void deep_layers(void **state) {
+    const Device *device = *state;
+    compiled_require(device);
+    bench_run(compare_hessian, seed_range(1).first,
+              &(Case){device, GRADYN_FLOAT64, {0, 1U << MOTIF_GATED_BONDS, {64, 8}}});
+}
 static void exchange(void **state) {
     sweep(state, compare_exchange, 1U << MOTIF_LAYERS | 1U << MOTIF_PAIR_STREAM, 0, true);
 }
@@ -276,6 +283,7 @@ int main(void) {
             cmocka_unit_test_prestate(hessians, device),
             cmocka_unit_test_prestate(slots_and_gates, device),
             cmocka_unit_test_prestate(hessians_of_slots_and_gates, device),
+            cmocka_unit_test_prestate(deep_layers, device),
             cmocka_unit_test_prestate(exchange, device),
             cmocka_unit_test_prestate(halo, device),
         };

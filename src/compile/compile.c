@@ -156,7 +156,7 @@ Plan *compile_potential(const Settings *settings, const Imported *imported) {
         run_pass(&pipeline, "merge", opt_merge, count);
     }
     run_pass(&pipeline, "accumulate", opt_accumulate, count);
-    run_pass(&pipeline, "recompute", opt_recompute, count);
+    run_pass(&pipeline, "recompute", settings->target.gpu ? opt_recompute : opt_recompute_shallow, count);
     if (!settings->target.gpu) run_pass(&pipeline, "slots", opt_slots, count);
 
     Output outputs[WITH_CURVATURE] = {{results[0], DOMAIN_ATOMS, {ARRAY_ENERGIES, 1, 0, 1}, false}};

@@ -80,10 +80,13 @@ void emit_cpu_product(Text *text, Printer *printer, uint32_t panel, const char *
     text_add(text, "void %s(const Launch *launch) {\nstatic const Operand operands[] = {", name);
     for (size_t i = EMIT_PRODUCT_WORDS; i < words.count; i += 4)
         text_add(text, "{%d, %d, %d, %d}, ", word[i], word[i + 1], word[i + 2], word[i + 3]);
-    text_add(text, "};\nstatic const Product product = {operands, %d, %zu", skips_zeros(graph, kernel), batch);
+    text_add(text, "};\nstatic const Product product = {operands, %d, %zu", skips_zeros(graph, kernel),
+             batch);
     for (size_t i = 0; i < EMIT_PRODUCT_WORDS; i++) text_add(text, ", %d", word[i]);
     text_add(text, "};\n");
     if (kernel->body.count) print_wanted(text, printer, panel);
-    text_add(text, "Span spans[%zu];\nreal *table[TABLE_SIZE(%zu, %zu)];\nmultiply(launch, &product, %s, spans, table);\n}\n", inputs, inputs, batch,
-             kernel->body.count ? "wanted" : "0");
+    text_add(text,
+             "Span spans[%zu];\nreal *table[TABLE_SIZE(%zu, %zu)];\nmultiply(launch, &product, %s, spans, "
+             "table);\n}\n",
+             inputs, inputs, batch, kernel->body.count ? "wanted" : "0");
 }

@@ -29,6 +29,10 @@ void opt_accumulate(const Potential *potential, Value *results, size_t count);
 /* Computes dense layers on pairs again in the phases that need them, so that they stay within a tile. */
 void opt_recompute(const Potential *potential, Value *results, size_t count);
 
+/* The same, but a program that stores layers on pairs anyway stores its deep ones too. It takes more memory.
+ */
+void opt_recompute_shallow(const Potential *potential, Value *results, size_t count);
+
 /* Turns families of masked sums and masked gathers into `slot_sum` and `pick`. Only the CPU runs those, and
  * they have no derivatives, so this comes last. */
 void opt_slots(const Potential *potential, Value *results, size_t count);

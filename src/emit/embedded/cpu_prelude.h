@@ -161,7 +161,8 @@ INLINE vec exp_rest(vec x, ivec *n) {
     *n = (ivec)shifted - (ivec)rounder;
     /* log 2 in two parts, the first with few enough bits that its product is exact. */
     const double high = BY_PRECISION(0x1.62e4p-1, 0x1.62e42feep-1);
-    return x - whole * splat(high) - whole * splat(BY_PRECISION(1.4286068203094173e-6, 1.9082149292705877e-10));
+    return x - whole * splat(high) -
+           whole * splat(BY_PRECISION(1.4286068203094173e-6, 1.9082149292705877e-10));
 }
 
 /* Taylor's series. The scale is applied in halves, so that results overflow and vanish where they should. */
@@ -187,7 +188,8 @@ INLINE Pade exp_pade(vec x) {
 #if REAL_SIZE == 4
     vec even = splat(1.0 / 10), odd = splat(1.0 / 120);
 #else
-    vec even = (square * (1.0 / 665280) + 1.0 / 792) * square + 5.0 / 44, odd = square * (1.0 / 15840) + 1.0 / 66;
+    vec even = (square * (1.0 / 665280) + 1.0 / 792) * square + 5.0 / 44,
+        odd = square * (1.0 / 15840) + 1.0 / 66;
 #endif
     return (Pade){even * square + 1, (odd * square + splat(0.5)) * rest, power_of_two(-n)};
 }

@@ -78,9 +78,10 @@ INLINE void block(const Batch *batch, long first, const real *panel, long column
     }
 }
 
-/* The rows go through one panel, `height` at a time. Meanwhile the `following` weights are fetched: they are a later panel's, or most often the next product's. */
-INLINE void panel(const Batch *batch, const real *weights, const real *following, long column, const int height,
-                  const int vectors) {
+/* The rows go through one panel, `height` at a time. Meanwhile the `following` weights are fetched: they are
+ * a later panel's, or most often the next product's. */
+INLINE void panel(const Batch *batch, const real *weights, const real *following, long column,
+                  const int height, const int vectors) {
     const unsigned long depth = (unsigned long)batch->depth;
     unsigned long ahead = (unsigned long)following;
     const unsigned long last = ahead + depth * (PANEL * sizeof(vec) - LINE);
@@ -155,7 +156,8 @@ static WIDE void add_member(Batch *batch, const Launch *launch, int member, cons
     batch->row_count += count;
 }
 
-static WIDE void multiply_rows(Batch *batch, const Launch *launch, long key, const long *rows, int count, const char *wanted) {
+static WIDE void multiply_rows(Batch *batch, const Launch *launch, long key, const long *rows, int count,
+                               const char *wanted) {
     const Product *product = batch->product;
     const real *weights = (const real *)launch->constants + (long)product->weights * WEIGHT_UNIT +
                           key * product->vectors * product->depth * LANES;
@@ -170,7 +172,8 @@ static WIDE void multiply_rows(Batch *batch, const Launch *launch, long key, con
 
 /* `wanted`, if not null, tells for each panel whether its columns will be read. `spans` has room for all
  * inputs, and `table` TABLE_SIZE entries. */
-OUTLINE void multiply(const Launch *launch, const Product *product, const char *wanted, Span *spans, real **table) {
+OUTLINE void multiply(const Launch *launch, const Product *product, const char *wanted, Span *spans,
+                      real **table) {
     Batch batch = {product, table, spans, 0, 0, 0};
     const int window = product->batch < WINDOW ? product->batch : WINDOW;
     for (long first = launch->begin[product->domain], end = launch->end[product->domain]; first < end;
