@@ -76,8 +76,10 @@ static void compare(Bench *bench) {
 /* Successive numbers go through the precisions and the CPU's vector sizes. */
 static Build build_for(const Machine *machine, uint64_t number) {
     static const uint32_t vector_bytes[] = {0, 32, 16};
+    /* Every processor can run the loop shapes of AVX-512, if slowly. */
+    uint32_t bytes = number % 7 == 0 ? 64 : vector_bytes[number % 3];
     return (Build){machine->device, number % 2 ? GRADYN_FLOAT32 : GRADYN_FLOAT64, number % 10 == 9,
-                   machine->device->driver ? 0 : vector_bytes[number % 3]};
+                   machine->device->driver ? 0 : bytes};
 }
 
 static const Machine *machine_of(void **state) {

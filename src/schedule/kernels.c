@@ -76,13 +76,15 @@ static void meet(Scheduler *scheduler, Values *body, Value value) {
     PUSH(scheduler->schedule->arena, *body, value);
 }
 
-/* Has an earlier loop of the phase store a dear value that it computes anyway. */
+/* Has an earlier loop of the phase store a dear value that it computes anyway. A directed loop may not run,
+ * so it stores nothing else. */
 static void store_if_dear(const Scheduler *scheduler, Value value) {
     Schedule *schedule = scheduler->schedule;
     Storage *storage = &schedule->storage[value.id];
     if (!storage->dear || !scheduler->maker[value.id] || storage->stored) return;
     Kernel *maker = &schedule->kernels.items[scheduler->maker[value.id] - 1];
-    if (maker->phase != scheduler->phase) return;
+    if (maker->phase != scheduler->phase || maker->directed != ir_node(schedule->graph, value)->directed)
+        return;
     storage->stored = true;
     storage->kernel = scheduler->maker[value.id] - 1;
     PUSH(schedule->arena, maker->roots, (Root){value, NULL});

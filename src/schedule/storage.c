@@ -42,10 +42,10 @@ static void choose_holder(Schedule *schedule, Value value, const uint32_t *uses)
     schedule->storage[node->args[0].id].factor = node->coefficients[0];
 }
 
-/* A wide value on pairs is dear if it takes a math function since the last stored values. */
+/* A value on pairs is dear if it takes a math function since the last stored values. */
 static bool is_dear(const Schedule *schedule, Value value) {
     const Node *node = ir_node(schedule->graph, value);
-    if (schedule->target.gpu || node->width == 1 || !schedule->graph->domains[node->domain].parent.id ||
+    if (schedule->target.gpu || !schedule->graph->domains[node->domain].parent.id ||
         schedule->storage[value.id].stored || (ir_kind(node) != KIND_ELEMENTWISE && node->op != OP_COMBINE))
         return false;
     bool dear = ir_is_math_function(node->op);

@@ -30,7 +30,7 @@ Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras 
                          .dump = getenv("GRADYN_DUMP")};
     if (build.vector_bytes) {
         settings.target.lanes = build.vector_bytes / settings.target.real_size;
-        settings.target.registers = 16;
+        settings.target.registers = build.vector_bytes == 64 ? 32 : 16;
     }
     Imported imported = {.potential = bench->potential,
                          .energies = energies,

@@ -10,7 +10,7 @@ typedef struct {
     const Device *device;
     gradyn_precision precision;
     bool exact;
-    uint32_t vector_bytes; /* For the CPU: 0 for this processor's, else that size with 16 registers. */
+    uint32_t vector_bytes; /* For the CPU: 0 for this processor's, else that size, as on x86. */
 } Build;
 
 /* As in gradyn_options. */

@@ -141,7 +141,7 @@ OUTLINE vec op_pow(vec a, vec b) {
 
 /* NaN passes. Compilers do not find these instructions, which give their second operand for it. */
 INLINE vec clamp(vec x, real low, real high) {
-#ifdef __AVX__
+#if defined(__AVX512F__) || (defined(__AVX__) && LANES * REAL_SIZE <= 32)
     __asm__("vmax" PACKED " %2, %1, %0" : "=v"(x) : "v"(splat(low)), "v"(x));
     __asm__("vmin" PACKED " %2, %1, %0" : "=v"(x) : "v"(splat(high)), "v"(x));
     return x;
