@@ -256,7 +256,7 @@ def main() -> None:
     print_table(HEADER, rows)
     print(f"\nani2x runs on water and the others on rattled SiC. For {', '.join(GRAPHS)}, PyTorch runs the")
     print("graph's own operators. The floor is the arithmetic of the matrix products, forward and backward,")
-    print(f"those that tables replace included, at the {peak_flops() / 1e9:.0f} GFLOP/s of the best BLAS here.")
+    print(f"those that tables replace included, at the {peak_flops() / 1e9:.0f} GFLOP/s of the best BLAS.")
     print("", *notes, sep="\n")
 
 
