@@ -269,7 +269,7 @@ static void deep_layers(void **state) {
               &(Case){device, GRADYN_FLOAT64, {0, 1U << MOTIF_GATED_BONDS, {64, 8}}});
 }
 static void exchange(void **state) {
-    sweep(state, compare_exchange, 1U << MOTIF_LAYERS | 1U << MOTIF_PAIR_STREAM, 0, true);
+    sweep(state, compare_exchange, 1U << MOTIF_LAYERS | 1U << MOTIF_PAIR_STREAM | 1U << MOTIF_SLOTS, 0, true);
 }
 static void halo(void **state) { sweep(state, compare_halo, BONDS | 1U << MOTIF_PAIR_STREAM, 0, false); }
 

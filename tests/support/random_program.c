@@ -342,6 +342,10 @@ static void add_slot_layer(Maker *maker, Value value, Value slot, Value inner) {
     }
     Value key = below(maker, 2) ? maker->potential->species : (Value){0};
     put(maker, ATOMS, layer(maker, key, sums, SLOTS, wide(maker)));
+    /* One slot may outlive its phase, and so lie apart from the others. */
+    if (below(maker, 2)) return;
+    Value read = ir_gather(graph, sums[1], maker->potential->neighbors);
+    put(maker, PAIRS, ir_unary(graph, OP_SIN, ir_mul(graph, read, maker->potential->vector[2])));
 }
 
 static Value by_neighbor(const Maker *maker, const double numbers[ROW_ELEMENTS]) {
