@@ -115,6 +115,8 @@ static void every_motif(void **state) {
         {0, 1 << MOTIF_MANY_TABLES, {130, 130}},
         {4, 1 << MOTIF_SLOTS, {44, 20}},
         {0, 1 << MOTIF_SLOTS, {3, 64}},
+        {0, 1 << MOTIF_PADDED, {130, 44}},
+        {3, 1 << MOTIF_PADDED, {64, 3}},
     };
     const Machine *machine = machine_of(state);
     size_t compared = 0, skipped = 0;

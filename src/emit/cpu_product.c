@@ -24,6 +24,45 @@ static bool skips_zeros(const Graph *graph, const Kernel *kernel) {
     return slotted;
 }
 
+/* Matrices of several sizes, picked by a key, are padded with zeros. Writes how many steps of each input and
+ * which panels hold one key's weights, and returns whether that leaves any out. */
+static bool find_filled(const Graph *graph, const Kernel *kernel, size_t key, uint32_t span, double *filled) {
+    Linear first = ir_linear_of(graph, kernel->roots.items[0].value);
+    size_t depth = ir_linear_depth(graph, first), panels = (kernel->width + span - 1) / span;
+    for (size_t i = 0, start = 0; i < kernel->siblings; i++) {
+        Linear linear = ir_linear_of(graph, kernel->roots.items[i].value);
+        const double *weight = linear.matrix + key * depth * linear.width;
+        for (size_t input = 0; input < first.count; input++)
+            for (uint32_t step = 0, steps = ir_width(graph, first.inputs[input]); step < steps; step++)
+                for (size_t column = start; column < start + linear.width; column++) {
+                    if (*weight++ == 0) continue;
+                    if (filled[input] <= step) filled[input] = step + 1;
+                    filled[first.count + column / span] = 1;
+                }
+        start += linear.width;
+    }
+    double counts[2] = {0};
+    for (size_t i = 0; i < first.count + panels; i++) counts[i >= first.count] += filled[i];
+    return counts[0] < (double)depth || counts[1] < (double)panels;
+}
+
+/* Places that table for all keys and returns its offset, or -1 if it would spare nothing. */
+static long add_filled(Printer *printer, uint32_t panel) {
+    const Graph *graph = printer->schedule->graph;
+    const Kernel *kernel = printer->kernel;
+    Linear first = ir_linear_of(graph, kernel->roots.items[0].value);
+    uint32_t span = panel * printer->schedule->target.lanes;
+    size_t keys = ir_key_rows(graph, first.key), each = first.count + (kernel->width + span - 1) / span;
+    double *filled = NEW(printer->arena, double, keys *each);
+    bool spares = false;
+    for (size_t key = 0; key < keys; key++) spares |= find_filled(graph, kernel, key, span, filled + key * each);
+    if (!spares) return -1;
+    Constants *constants = printer->emitter->constants;
+    ConstantPlace place = {constants_reserve(constants, keys * each), (uint32_t)each, 1};
+    for (size_t key = 0; key < keys; key++) constants_write(constants, place, key, filled + key * each, (uint32_t)each);
+    return (long)(place.offset / EMIT_WEIGHT_UNIT);
+}
+
 /* Marks the slots that the tile's rows name, in `named`, and returns the length of that array. */
 static uint32_t print_named(Text *text, Printer *printer, uint32_t *first_mark) {
     const Kernel *kernel = printer->kernel;
@@ -80,8 +119,8 @@ void emit_cpu_product(Text *text, Printer *printer, uint32_t panel, const char *
     text_add(text, "void %s(const Launch *launch) {\nstatic const Operand operands[] = {", name);
     for (size_t i = EMIT_PRODUCT_WORDS; i < words.count; i += 4)
         text_add(text, "{%d, %d, %d, %d}, ", word[i], word[i + 1], word[i + 2], word[i + 3]);
-    text_add(text, "};\nstatic const Product product = {operands, %d, %zu", skips_zeros(graph, kernel),
-             batch);
+    text_add(text, "};\nstatic const Product product = {operands, %d, %ld, %zu", skips_zeros(graph, kernel),
+             add_filled(printer, panel), batch);
     for (size_t i = 0; i < EMIT_PRODUCT_WORDS; i++) text_add(text, ", %d", word[i]);
     text_add(text, "};\n");
     if (kernel->body.count) print_wanted(text, printer, panel);

@@ -231,6 +231,35 @@ static void add_picked(Maker *maker) {
     put(maker, ATOMS, layer(maker, (Value){0}, parts, ROW_ELEMENTS, any_width(maker)));
 }
 
+/* Each element uses a run of the columns, and the first lanes of each input. Any of these may be empty. */
+static Value padded_layer(const Maker *maker, Value key, const Value *inputs, size_t count) {
+    Linear linear = {key, inputs, count, NULL, wide(maker)};
+    size_t depth = ir_linear_depth(maker->graph, linear);
+    double *weight = bench_numbers(maker->bench, ROW_ELEMENTS * depth * linear.width, 2 / sqrt((double)depth));
+    linear.matrix = weight;
+    for (int element = 0; element < ROW_ELEMENTS; element++) {
+        uint32_t first = element == 1 ? below(maker, linear.width) : 0;
+        uint32_t end = element ? first + below(maker, linear.width + 1 - first) : linear.width;
+        for (size_t input = 0; input < count; input++) {
+            uint32_t lanes = ir_width(maker->graph, inputs[input]), used = element ? below(maker, lanes + 1) : lanes;
+            for (uint32_t i = 0; i < lanes * linear.width; i++, weight++)
+                if (i / linear.width >= used || i % linear.width < first || i % linear.width >= end) *weight = 0;
+        }
+    }
+    return ir_unary(maker->graph, OP_SIGMOID, ir_linear(maker->graph, linear));
+}
+
+/* Two layers with the same inputs run as one product. */
+static void add_padded(Maker *maker) {
+    for (Pool pool = ATOMS; pool <= PAIRS; pool++) {
+        Value key = key_of(maker, pool), inputs[2], siblings[2];
+        inputs[0] = pick(maker, pool);
+        inputs[1] = pool == PAIRS ? maker->potential->vector[0] : maker->pools[ATOMS].items[1];
+        for (int i = 0; i < 2; i++) siblings[i] = padded_layer(maker, key, inputs, 2);
+        put(maker, pool, padded_layer(maker, key, siblings, 2));
+    }
+}
+
 static void add_polynomial(Maker *maker) {
     Graph *graph = maker->graph;
     Pool pool = below(maker, 3) ? ATOMS : PAIRS;
@@ -462,6 +491,7 @@ static void (*const motifs[MOTIF_COUNT])(Maker *maker) = {
     [MOTIF_LONG_WIDE] = add_long_wide,
     [MOTIF_LONG_SCALAR] = add_long_scalar,
     [MOTIF_SLOTS] = add_slots,
+    [MOTIF_PADDED] = add_padded,
     [MOTIF_ANGLES] = add_angles,
     [MOTIF_BONDS] = add_bonds,
     [MOTIF_ANGLE_SLOTS] = add_angle_slots,

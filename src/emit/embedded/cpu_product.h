@@ -11,14 +11,16 @@ typedef struct {
 typedef struct {
     const Operand *operands; /* [member][inputs, then the output] */
     int skips_zeros;         /* Inputs are often zero, and all weights are finite. */
+    int filled; /* Where the weights are not zero, among the constants, or -1. See Batch. */
     int batch;               /* How many rows, of all members, the table of addresses has room for. */
     int domain, members, inputs, depth, vectors;
     int weights;                    /* Among the constants, in units of WEIGHT_UNIT. */
     int key_depth, keys[KEY_DEPTH]; /* The index arrays that lead from a row to its key. */
 } Product;
 
-/* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. */
-enum { WINDOW = 96, MOST_ROWS = 8, LINE = 64 };
+/* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. Those with one key are
+ * collected from a longer stretch. */
+enum { WINDOW = 96, STRETCH = 4 * WINDOW, MOST_ROWS = 8, LINE = 64 };
 
 /* Given a count, clang would unroll these loops before inlining has fixed their lengths. */
 #ifdef __clang__
@@ -38,7 +40,8 @@ typedef struct {
     const Product *product;
     real **table; /* [inputs, the output, its factors][batch + MOST_ROWS] */
     Span *spans;
-    int row_count, span_count, depth;
+    const real *filled; /* Null, or the steps of each input that count, then whether each panel does. */
+    int row_count, span_count;
 } Batch;
 
 #define TABLE_SIZE(inputs, batch) (((inputs) + 2) * ((batch) + MOST_ROWS))
@@ -47,19 +50,25 @@ INLINE real **rows_of(const Batch *batch, long operand) {
     return batch->table + operand * (batch->product->batch + MOST_ROWS);
 }
 
-/* Each step of the depth also prefetches a cache line, from `ahead` on. */
+/* A block's share in fetching the weights that follow, which are `distance` bytes after its own. */
+typedef struct {
+    unsigned long distance;
+    unsigned long step, skipped; /* Its bytes for each step of the depth, and those of earlier blocks. */
+} Fetch;
+
 INLINE void block(const Batch *batch, long first, const real *panel, long column, const int height,
-                  const int vectors, unsigned long ahead) {
+                  const int vectors, Fetch fetch) {
     vec sums[MOST_ROWS][PANEL];
     UNROLLED
     for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
     for (const Span *span = batch->spans; span < batch->spans + batch->span_count; span++) {
         const real *from[MOST_ROWS], *weights = panel + (long)span->first * vectors * LANES;
+        unsigned long ahead = (unsigned long)weights + fetch.distance + fetch.skipped * (unsigned long)span->count;
         UNROLLED
         for (int i = 0; i < height; i++) from[i] = span->rows[first + i];
         for (long k = 0, count = span->count; k < count; k++, weights += vectors * LANES) {
             __builtin_prefetch((const void *)ahead, 0, 2);
-            ahead += LINE;
+            ahead += fetch.step;
             vec row[PANEL];
             UNROLLED
             for (int j = 0; j < vectors; j++) row[j] = load(weights + j * LANES);
@@ -78,30 +87,43 @@ INLINE void block(const Batch *batch, long first, const real *panel, long column
     }
 }
 
-/* The rows go through one panel, `height` at a time. Meanwhile the `following` weights are fetched: they are
- * a later panel's, or most often the next product's. */
+/* The rows go through one panel, `height` at a time. Meanwhile the `following` weights are fetched at an even
+ * pace: they are a later panel's, or most often the next product's. */
 INLINE void panel(const Batch *batch, const real *weights, const real *following, long column,
                   const int height, const int vectors) {
-    const unsigned long depth = (unsigned long)batch->depth;
-    unsigned long ahead = (unsigned long)following;
-    const unsigned long last = ahead + depth * (PANEL * sizeof(vec) - LINE);
+    const unsigned blocks = (unsigned)(batch->row_count + height - 1) / (unsigned)height;
+    const unsigned step = (unsigned)(PANEL * sizeof(vec) + blocks - 1) / blocks;
+    Fetch fetch = {(unsigned long)following - (unsigned long)weights, step < LINE ? step : LINE, 0};
     long first = 0;
-    for (; batch->row_count - first > height / 2; first += height, ahead += ahead < last ? depth * LINE : 0)
-        block(batch, first, weights, column, height, vectors, ahead);
-    if (first < batch->row_count) block(batch, first, weights, column, height / 2, vectors, ahead);
+    for (; batch->row_count - first > height / 2; first += height, fetch.skipped += fetch.step)
+        block(batch, first, weights, column, height, vectors, fetch);
+    if (first < batch->row_count) block(batch, first, weights, column, height / 2, vectors, fetch);
 }
 
-/* The first vector from `first` on whose panel is wanted, or the number of vectors. */
-INLINE int next_wanted(const Product *product, const char *wanted, int first) {
-    while (wanted && first < product->vectors && !wanted[first / PANEL]) first += PANEL;
-    return first < product->vectors ? first : product->vectors;
+INLINE void clear_panel(const Batch *batch, int first) {
+    const Product *product = batch->product;
+    for (int row = 0; row < batch->row_count; row++)
+        for (int at = first; at < first + PANEL && at < product->vectors; at++)
+            store(rows_of(batch, product->inputs)[row] + at * LANES, splat(0));
+}
+
+/* The first vector from `first` on whose panel needs its weights, or the number of vectors. Wanted panels on the
+ * way there are cleared. */
+INLINE int next_panel(const Batch *batch, const char *wanted, int first) {
+    const Product *product = batch->product;
+    for (; first < product->vectors; first += PANEL) {
+        if (wanted && !wanted[first / PANEL]) continue;
+        if (!batch->filled || batch->filled[product->inputs + first / PANEL] != 0) return first;
+        clear_panel(batch, first);
+    }
+    return product->vectors;
 }
 
 OUTLINE void multiply_batch(const Batch *batch, const real *all, const char *wanted) {
     const Product *product = batch->product;
     const long span = (long)product->depth * LANES;
-    for (int first = next_wanted(product, wanted, 0), next; first < product->vectors; first = next) {
-        next = next_wanted(product, wanted, first + PANEL);
+    for (int first = next_panel(batch, wanted, 0), next; first < product->vectors; first = next) {
+        next = next_panel(batch, wanted, first + PANEL);
         const real *weights = all + first * span, *following = all + next * span;
         int left = product->vectors - first;
         if (left >= PANEL)
@@ -134,12 +156,12 @@ static WIDE void close_batch(Batch *batch) {
         real **end = rows_of(batch, operand) + batch->row_count;
         for (int i = 0; i < MOST_ROWS / 2; i++) end[i] = end[-1];
     }
-    batch->span_count = batch->depth = 0;
+    batch->span_count = 0;
     for (int input = 0, first = 0; input < product->inputs; first += product->operands[input++].detail) {
         Span span = {rows_of(batch, input), first, product->operands[input].detail};
-        if (product->skips_zeros && is_zero(span.rows, batch->row_count, span.count)) continue;
+        if (batch->filled) span.count = (int)batch->filled[input];
+        if (!span.count || (product->skips_zeros && is_zero(span.rows, batch->row_count, span.count))) continue;
         batch->spans[batch->span_count++] = span;
-        batch->depth += span.count;
     }
 }
 
@@ -161,6 +183,9 @@ static WIDE void multiply_rows(Batch *batch, const Launch *launch, long key, con
     const Product *product = batch->product;
     const real *weights = (const real *)launch->constants + (long)product->weights * WEIGHT_UNIT +
                           key * product->vectors * product->depth * LANES;
+    if (product->filled >= 0)
+        batch->filled = (const real *)launch->constants + (long)product->filled * WEIGHT_UNIT +
+                        key * (product->inputs + (product->vectors + PANEL - 1) / PANEL);
     for (int member = 0; member < product->members;) {
         batch->row_count = 0;
         while (member < product->members && batch->row_count + count <= product->batch)
@@ -176,10 +201,11 @@ OUTLINE void multiply(const Launch *launch, const Product *product, const char *
                       real **table) {
     Batch batch = {product, table, spans, 0, 0, 0};
     const int window = product->batch < WINDOW ? product->batch : WINDOW;
+    const int stretch = product->key_depth ? STRETCH : window;
     for (long first = launch->begin[product->domain], end = launch->end[product->domain]; first < end;
-         first += window) {
-        int count = end - first < window ? (int)(end - first) : window;
-        long keys[WINDOW], chosen[WINDOW];
+         first += stretch) {
+        int count = end - first < stretch ? (int)(end - first) : stretch;
+        long keys[STRETCH], chosen[WINDOW];
         for (int i = 0; i < count; i++) {
             keys[i] = product->key_depth ? first + i : 0;
             for (int step = 0; step < product->key_depth; step++)
@@ -188,7 +214,7 @@ OUTLINE void multiply(const Launch *launch, const Product *product, const char *
         for (int i = 0; i < count; i++) {
             long key = keys[i];
             int alike = 0;
-            for (int j = i; key >= 0 && j < count; j++)
+            for (int j = i; key >= 0 && j < count && alike < window; j++)
                 if (keys[j] == key) chosen[alike++] = first + j, keys[j] = -1;
             if (alike) multiply_rows(&batch, launch, key, chosen, alike, wanted);
         }
