@@ -40,6 +40,7 @@ from report import hardware, print_table
 
 HEADER = [
     "model",
+    "structure",
     "atoms",
     "pairs",
     "PyTorch, µs/atom",
@@ -51,6 +52,7 @@ HEADER = [
 ]
 LEAST_SPEED_UP = 5
 HESSIAN_ROWS = 4
+ANI_ELEMENTS = ["H", "C", "N", "O", "S", "F", "Cl"]
 
 # The peak memory of a child of this large process would count this process, so a small one starts it.
 MEASURE_CHILD = """import resource, subprocess, sys, time
@@ -216,6 +218,14 @@ ORIGINALS: dict[str, Callable[[Path, Path, int], Original]] = {
 EXPORTS = "exports of `sevennet 7net-l3i5`, `chgnet 0.3.0` and `ani --seeded`"
 
 
+def structures_for(part: str, crystal: int, water: int) -> dict[str, structures.Structure]:
+    """ANI-2x has no silicon, and its cost grows with the number of elements present."""
+    if part != "ani2x":
+        return {"SiC": structures.silicon_carbide(crystal)}
+    liquid = structures.water(water)
+    return {"water": liquid, "7 elements": structures.relabelled(liquid, ANI_ELEMENTS)}
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = [*ORIGINALS, "hessian"]
@@ -247,14 +257,13 @@ def main() -> None:
             if part == "hessian":
                 notes.append(time_hessian(given.gradyn, model, structures.silicon(silicon).write(path)))
                 continue
-            (structures.water(water) if part == "ani2x" else structures.silicon_carbide(crystal)).write(path)
-            rows.append(
-                [part, *measure(given.gradyn, model, path, ORIGINALS[part](model, path, given.calls))]
-            )
-            print(*rows[-1], flush=True)
+            for name, structure in structures_for(part, crystal, water).items():
+                original = ORIGINALS[part](model, structure.write(path), given.calls)
+                rows.append([part, name, *measure(given.gradyn, model, path, original)])
+                print(*rows[-1], flush=True)
     print(f"{hardware()}. PyTorch {torch.__version__}. One thread each, float32.\n")
     print_table(HEADER, rows)
-    print(f"\nani2x runs on water and the others on rattled SiC. For {', '.join(GRAPHS)}, PyTorch runs the")
+    print(f"\nThe 7 elements take the places of water's atoms. For {', '.join(GRAPHS)}, PyTorch runs the")
     print("graph's own operators. The floor is the arithmetic of the matrix products, forward and backward,")
     print(f"those that tables replace included, at the {peak_flops() / 1e9:.0f} GFLOP/s of the best BLAS.")
     print("", *notes, sep="\n")

@@ -74,6 +74,12 @@ def water(side: int = 5) -> Structure:
     return Structure(["O", "H", "H"] * side**3, positions, WATER_SPACING * side)
 
 
+def relabelled(structure: Structure, symbols: list[str]) -> Structure:
+    """Return the same places, each with one of the elements at random."""
+    chosen = np.random.default_rng(0).choice(symbols, len(structure.symbols))
+    return Structure(chosen.tolist(), structure.positions, structure.side)
+
+
 def main() -> None:
     makers = {"sic": silicon_carbide, "silicon": silicon, "disordered": disordered}
     parser = argparse.ArgumentParser(description=__doc__)

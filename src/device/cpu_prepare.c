@@ -11,7 +11,7 @@ enum {
     WANTED_TILES = 8,
     TILE_BYTES = 1 << 20,
     /* Weights beyond this size stream from memory for every tile, which costs more than a tile that outgrows
-     * the cache. Such a model gets larger and fewer tiles. */
+     * the cache. Such a model gets larger and fewer tiles, and twice as large where that leaves enough. */
     HEAVY_WEIGHTS = 8 << 20,
     HEAVY_TILE = 96,
     HEAVY_TILES = 4,
@@ -38,14 +38,24 @@ static size_t tile_bytes(const Workspace *workspace, size_t first, size_t end) {
            plan_real_size(plan);
 }
 
+static size_t clamp(size_t size, size_t largest) {
+    return size < SMALLEST_TILE ? SMALLEST_TILE : size > largest ? largest : size;
+}
+
+static size_t tile_atoms(size_t atoms, bool heavy) {
+    if (!heavy) return clamp(atoms / WANTED_TILES / SMALLEST_TILE * SMALLEST_TILE, LARGEST_TILE);
+    /* Rounded up, since a few atoms left over would cost a whole pass over the weights. */
+    size_t few = clamp((atoms + HEAVY_TILES - 1) / HEAVY_TILES, HEAVY_TILE),
+           many = clamp((atoms + WANTED_TILES - 1) / WANTED_TILES, (size_t)2 * HEAVY_TILE);
+    return few > many ? few : many;
+}
+
 /* Counts the tiles, and writes them if `tiles` is not NULL. */
 static size_t cut_tiles(const Workspace *workspace, size_t atoms, Tile *tiles) {
     const int32_t *offsets = workspace->pairs.offsets;
     const Plan *plan = workspace->loaded->plan;
     bool heavy = plan->weight_reals * plan_real_size(plan) > HEAVY_WEIGHTS;
-    size_t largest = heavy ? HEAVY_TILE : LARGEST_TILE, room = heavy ? HEAVY_TILE_BYTES : TILE_BYTES;
-    size_t size = atoms / (heavy ? HEAVY_TILES : WANTED_TILES) / SMALLEST_TILE * SMALLEST_TILE, count = 0;
-    size = size < SMALLEST_TILE ? SMALLEST_TILE : size > largest ? largest : size;
+    size_t size = tile_atoms(atoms, heavy), room = heavy ? HEAVY_TILE_BYTES : TILE_BYTES, count = 0;
     for (size_t first = 0, end; first < atoms; first = end, count++) {
         for (end = first + 1; end < atoms && end < first + size; end++)
             if (tile_bytes(workspace, first, end + 1) > room) break;

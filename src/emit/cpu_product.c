@@ -55,11 +55,13 @@ static long add_filled(Printer *printer, uint32_t panel) {
     size_t keys = ir_key_rows(graph, first.key), each = first.count + (kernel->width + span - 1) / span;
     double *filled = NEW(printer->arena, double, keys *each);
     bool spares = false;
-    for (size_t key = 0; key < keys; key++) spares |= find_filled(graph, kernel, key, span, filled + key * each);
+    for (size_t key = 0; key < keys; key++)
+        spares |= find_filled(graph, kernel, key, span, filled + key * each);
     if (!spares) return -1;
     Constants *constants = printer->emitter->constants;
     ConstantPlace place = {constants_reserve(constants, keys * each), (uint32_t)each, 1};
-    for (size_t key = 0; key < keys; key++) constants_write(constants, place, key, filled + key * each, (uint32_t)each);
+    for (size_t key = 0; key < keys; key++)
+        constants_write(constants, place, key, filled + key * each, (uint32_t)each);
     return (long)(place.offset / EMIT_WEIGHT_UNIT);
 }
 

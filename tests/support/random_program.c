@@ -235,15 +235,18 @@ static void add_picked(Maker *maker) {
 static Value padded_layer(const Maker *maker, Value key, const Value *inputs, size_t count) {
     Linear linear = {key, inputs, count, NULL, wide(maker)};
     size_t depth = ir_linear_depth(maker->graph, linear);
-    double *weight = bench_numbers(maker->bench, ROW_ELEMENTS * depth * linear.width, 2 / sqrt((double)depth));
+    double *weight =
+        bench_numbers(maker->bench, ROW_ELEMENTS * depth * linear.width, 2 / sqrt((double)depth));
     linear.matrix = weight;
     for (int element = 0; element < ROW_ELEMENTS; element++) {
         uint32_t first = element == 1 ? below(maker, linear.width) : 0;
         uint32_t end = element ? first + below(maker, linear.width + 1 - first) : linear.width;
         for (size_t input = 0; input < count; input++) {
-            uint32_t lanes = ir_width(maker->graph, inputs[input]), used = element ? below(maker, lanes + 1) : lanes;
+            uint32_t lanes = ir_width(maker->graph, inputs[input]),
+                     used = element ? below(maker, lanes + 1) : lanes;
             for (uint32_t i = 0; i < lanes * linear.width; i++, weight++)
-                if (i / linear.width >= used || i % linear.width < first || i % linear.width >= end) *weight = 0;
+                if (i / linear.width >= used || i % linear.width < first || i % linear.width >= end)
+                    *weight = 0;
         }
     }
     return ir_unary(maker->graph, OP_SIGMOID, ir_linear(maker->graph, linear));

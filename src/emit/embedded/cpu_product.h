@@ -11,15 +11,15 @@ typedef struct {
 typedef struct {
     const Operand *operands; /* [member][inputs, then the output] */
     int skips_zeros;         /* Inputs are often zero, and all weights are finite. */
-    int filled; /* Where the weights are not zero, among the constants, or -1. See Batch. */
+    int filled;              /* Where the weights are not zero, among the constants, or -1. See Batch. */
     int batch;               /* How many rows, of all members, the table of addresses has room for. */
     int domain, members, inputs, depth, vectors;
     int weights;                    /* Among the constants, in units of WEIGHT_UNIT. */
     int key_depth, keys[KEY_DEPTH]; /* The index arrays that lead from a row to its key. */
 } Product;
 
-/* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. Those with one key are
- * collected from a longer stretch. */
+/* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. Those with one key
+ * are collected from a longer stretch. */
 enum { WINDOW = 96, STRETCH = 4 * WINDOW, MOST_ROWS = 8, LINE = 64 };
 
 /* Given a count, clang would unroll these loops before inlining has fixed their lengths. */
@@ -63,7 +63,8 @@ INLINE void block(const Batch *batch, long first, const real *panel, long column
     for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
     for (const Span *span = batch->spans; span < batch->spans + batch->span_count; span++) {
         const real *from[MOST_ROWS], *weights = panel + (long)span->first * vectors * LANES;
-        unsigned long ahead = (unsigned long)weights + fetch.distance + fetch.skipped * (unsigned long)span->count;
+        unsigned long ahead =
+            (unsigned long)weights + fetch.distance + fetch.skipped * (unsigned long)span->count;
         UNROLLED
         for (int i = 0; i < height; i++) from[i] = span->rows[first + i];
         for (long k = 0, count = span->count; k < count; k++, weights += vectors * LANES) {
@@ -107,8 +108,8 @@ INLINE void clear_panel(const Batch *batch, int first) {
             store(rows_of(batch, product->inputs)[row] + at * LANES, splat(0));
 }
 
-/* The first vector from `first` on whose panel needs its weights, or the number of vectors. Wanted panels on the
- * way there are cleared. */
+/* The first vector from `first` on whose panel needs its weights, or the number of vectors. Wanted panels on
+ * the way there are cleared. */
 INLINE int next_panel(const Batch *batch, const char *wanted, int first) {
     const Product *product = batch->product;
     for (; first < product->vectors; first += PANEL) {
@@ -160,7 +161,8 @@ static WIDE void close_batch(Batch *batch) {
     for (int input = 0, first = 0; input < product->inputs; first += product->operands[input++].detail) {
         Span span = {rows_of(batch, input), first, product->operands[input].detail};
         if (batch->filled) span.count = (int)batch->filled[input];
-        if (!span.count || (product->skips_zeros && is_zero(span.rows, batch->row_count, span.count))) continue;
+        if (!span.count || (product->skips_zeros && is_zero(span.rows, batch->row_count, span.count)))
+            continue;
         batch->spans[batch->span_count++] = span;
     }
 }
