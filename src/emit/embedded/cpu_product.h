@@ -20,7 +20,7 @@ typedef struct {
 
 /* Rows are taken a window at a time, which bounds the inputs that must stay in the cache. Those with one key
  * are collected from a longer stretch. */
-enum { WINDOW = 96, STRETCH = 4 * WINDOW, MOST_ROWS = 8, LINE = 64 };
+enum { WINDOW = 96, STRETCH = 4 * WINDOW, MOST_ROWS = 8, LINE = 64, FETCHING_BLOCKS = 4 };
 
 /* Given a count, clang would unroll these loops before inlining has fixed their lengths. */
 #ifdef __clang__
@@ -57,19 +57,21 @@ typedef struct {
 } Fetch;
 
 INLINE void block(const Batch *batch, long first, const real *panel, long column, const int height,
-                  const int vectors, Fetch fetch) {
+                  const int vectors, const Fetch *fetch) {
     vec sums[MOST_ROWS][PANEL];
     UNROLLED
     for (int i = 0; i < height * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
     for (const Span *span = batch->spans; span < batch->spans + batch->span_count; span++) {
         const real *from[MOST_ROWS], *weights = panel + (long)span->first * vectors * LANES;
-        unsigned long ahead =
-            (unsigned long)weights + fetch.distance + fetch.skipped * (unsigned long)span->count;
+        unsigned long ahead = (unsigned long)weights;
+        if (fetch) ahead += fetch->distance + fetch->skipped * (unsigned long)span->count;
         UNROLLED
         for (int i = 0; i < height; i++) from[i] = span->rows[first + i];
         for (long k = 0, count = span->count; k < count; k++, weights += vectors * LANES) {
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            ahead += fetch.step;
+            if (fetch) {
+                __builtin_prefetch((const void *)ahead, 0, 2);
+                ahead += fetch->step;
+            }
             vec row[PANEL];
             UNROLLED
             for (int j = 0; j < vectors; j++) row[j] = load(weights + j * LANES);
@@ -88,17 +90,22 @@ INLINE void block(const Batch *batch, long first, const real *panel, long column
     }
 }
 
-/* The rows go through one panel, `height` at a time. Meanwhile the `following` weights are fetched at an even
- * pace: they are a later panel's, or most often the next product's. */
+/* The rows go through one panel, `height` at a time. The first blocks fetch the `following` weights at an
+ * even pace: they are a later panel's, or most often the next product's. A prefetch slows the others by 8%.
+ */
 INLINE void panel(const Batch *batch, const real *weights, const real *following, long column,
                   const int height, const int vectors) {
-    const unsigned blocks = (unsigned)(batch->row_count + height - 1) / (unsigned)height;
-    const unsigned step = (unsigned)(PANEL * sizeof(vec) + blocks - 1) / blocks;
+    const int blocks = (batch->row_count + height - 1) / height,
+              fetching = blocks < FETCHING_BLOCKS ? blocks : FETCHING_BLOCKS;
+    const unsigned step = (unsigned)(PANEL * (int)sizeof(vec) + fetching - 1) / (unsigned)fetching;
     Fetch fetch = {(unsigned long)following - (unsigned long)weights, step < LINE ? step : LINE, 0};
     long first = 0;
     for (; batch->row_count - first > height / 2; first += height, fetch.skipped += fetch.step)
-        block(batch, first, weights, column, height, vectors, fetch);
-    if (first < batch->row_count) block(batch, first, weights, column, height / 2, vectors, fetch);
+        if (vectors < PANEL || first < FETCHING_BLOCKS * height)
+            block(batch, first, weights, column, height, vectors, &fetch);
+        else
+            block(batch, first, weights, column, height, vectors, 0);
+    if (first < batch->row_count) block(batch, first, weights, column, height / 2, vectors, &fetch);
 }
 
 INLINE void clear_panel(const Batch *batch, int first) {
