@@ -19,7 +19,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS gradyn_command)
 install(TARGETS gradyn_shared EXPORT gradyn INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(FILES include/gradyn.h TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)
 # The library holds D3's reference data. A wheel has their licence among its metadata.
 if(NOT SKBUILD)
     install(FILES src/runtime/far/d3_data/LICENSE src/runtime/far/d3_data/NOTICE DESTINATION "${CMAKE_INSTALL_DOCDIR}/d3")

@@ -48,7 +48,8 @@ def claim(condition):
 
 
 def declarations():
-    return re.sub(r"/\*.*?\*/", "", (gradyn.include_path() / "gradyn.h").read_text(), flags=re.DOTALL)
+    headers = [gradyn.include_path() / "gradyn.h", *(gradyn.include_path() / "gradyn").glob("*.h")]
+    return re.sub(r"/\*.*?\*/", "", "".join(path.read_text() for path in headers), flags=re.DOTALL)
 
 
 def test_every_field_has_the_place_size_and_kind_that_c_gives_it():

@@ -1,4 +1,4 @@
-"""The structs and functions of gradyn.h, for ctypes. Arrays are plain addresses."""
+"""The structs and functions for models, evaluators and relaxation, and what all headers share."""
 
 from ctypes import (
     CFUNCTYPE,
@@ -9,7 +9,6 @@ from ctypes import (
     c_double,
     c_int,
     c_int32,
-    c_int64,
     c_size_t,
     c_uint64,
     c_void_p,
@@ -20,7 +19,6 @@ from typing import Any
 MAX_RANK = 12
 PRECISIONS = ("float32", "float64")
 MODES = ("forward", "reverse")
-DESCRIPTORS = ("behler", "soap")
 TERM_KINDS = ("model", "member", "d3")
 DAMPINGS = ("bj", "zero")
 METHODS = ("lbfgs", "fire")
@@ -48,29 +46,29 @@ Share = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
 Collect = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int)
 
 
-def _fields(**types: Any) -> list[tuple[str, Any]]:
+def fields(**types: Any) -> list[tuple[str, Any]]:
     return list(types.items())
 
 
 class Sized(Structure):
     """A struct that begins with its size."""
 
-    _fields_ = _fields(struct_size=c_size_t)
+    _fields_ = fields(struct_size=c_size_t)
 
     def __init__(self, **values: Any) -> None:
         super().__init__(sizeof(self), **values)
 
 
 class Error(Structure):
-    _fields_ = _fields(status=c_int, message=c_char * 1020)
+    _fields_ = fields(status=c_int, message=c_char * 1020)
 
 
 class Cancel(Structure):
-    _fields_ = _fields(asked=Asked, context=c_void_p)
+    _fields_ = fields(asked=Asked, context=c_void_p)
 
 
 class DeviceInfo(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         device=c_char_p, available=c_int, description=c_char_p, arch=c_char_p, memory_bytes=c_size_t
     )
 
@@ -79,7 +77,7 @@ EachDevice = CFUNCTYPE(None, c_void_p, POINTER(DeviceInfo))
 
 
 class Options(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         device=c_char_p,
         precision=c_int,
         exact=c_int,
@@ -97,7 +95,7 @@ class Options(Sized):
 
 
 class Term(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         kind=c_int,
         name=c_char_p,
         bytes=c_char_p,
@@ -109,13 +107,13 @@ class Term(Sized):
 
 
 class CheckResult(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         passed=c_int, structures=c_size_t, energy_error=c_double, force_error=c_double, stress_error=c_double
     )
 
 
 class CatalogueEntry(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         name=c_char_p,
         description=c_char_p,
         licence=c_char_p,
@@ -137,7 +135,7 @@ EachModel = CFUNCTYPE(None, c_void_p, POINTER(CatalogueEntry))
 
 
 class ModelInfo(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         cutoff=c_double,
         element_count=c_size_t,
         elements=POINTER(c_int32),
@@ -166,7 +164,7 @@ class ModelInfo(Sized):
 
 
 class PortInfo(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         name=c_char_p,
         is_output=c_int,
         is_computed=c_int,
@@ -179,7 +177,7 @@ class PortInfo(Sized):
 
 
 class TableInfo(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         functions=c_size_t,
         intervals=c_size_t,
         bytes=c_size_t,
@@ -192,19 +190,19 @@ class TableInfo(Sized):
 
 
 class EvaluatorOptions(Sized):
-    _fields_ = _fields(threads=c_int, skin=c_double, cancel=Cancel)
+    _fields_ = fields(threads=c_int, skin=c_double, cancel=Cancel)
 
 
 class Atoms(Sized):
     """gradyn_structure."""
 
-    _fields_ = _fields(
+    _fields_ = fields(
         atoms=c_size_t, numbers=c_void_p, positions=c_void_p, cell=c_double * 9, periodic=c_int * 3
     )
 
 
 class PairList(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         atoms=c_size_t,
         numbers=c_void_p,
         pairs=c_size_t,
@@ -216,7 +214,7 @@ class PairList(Sized):
 
 
 class Result(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         energies=c_void_p,
         forces=c_void_p,
         virials=c_void_p,
@@ -230,7 +228,7 @@ class Result(Sized):
 
 
 class Ghosts(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         owned=c_size_t,
         share=Share,
         collect=Collect,
@@ -244,7 +242,7 @@ class Ghosts(Sized):
 
 
 class Batch(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         systems=c_size_t,
         offsets=c_void_p,
         cells=c_void_p,
@@ -257,7 +255,7 @@ class Batch(Sized):
 
 
 class BatchResult(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         energies=c_void_p,
         forces=c_void_p,
         virials=c_void_p,
@@ -271,21 +269,21 @@ class BatchResult(Sized):
 
 
 class EvaluatorInfo(Sized):
-    _fields_ = _fields(threads=c_int, peak_bytes=c_size_t, searches=c_size_t, context=c_void_p)
+    _fields_ = fields(threads=c_int, peak_bytes=c_size_t, searches=c_size_t, context=c_void_p)
 
 
 class RelaxOptions(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         method=c_int, cell=c_int, pressure=c_double, fmax=c_double, evaluations=c_size_t, symprec=c_double
     )
 
 
 class RelaxStart(Sized):
-    _fields_ = _fields(freedom=c_void_p, charge=c_void_p, spin=c_void_p)
+    _fields_ = fields(freedom=c_void_p, charge=c_void_p, spin=c_void_p)
 
 
 class RelaxState(Sized):
-    _fields_ = _fields(
+    _fields_ = fields(
         held=c_size_t,
         has_room=c_int,
         finished=c_int,
@@ -303,110 +301,33 @@ class RelaxState(Sized):
     )
 
 
-class Tensor(Structure):
-    _fields_ = _fields(name=c_char_p, type=c_int, rank=c_size_t, shape=c_int64 * MAX_RANK, data=c_void_p)
+HANDLE = c_void_p
+BYTES = (c_char_p, c_char_p, c_size_t)  # A name, the content and its size.
 
-
-class Tensors(Structure):
-    _fields_ = _fields(items=POINTER(Tensor), count=c_size_t)
-
-
-class FunctionOptions(Sized):
-    _fields_ = _fields(threads=c_int, constants=Tensors)
-
-
-class FunctionInfo(Sized):
-    _fields_ = _fields(inputs=Tensors, outputs=Tensors, compiles=c_size_t)
-
-
-class KernelOptions(Sized):
-    _fields_ = _fields(threads=c_int, file=c_char_p)
-
-
-class KernelInfo(Sized):
-    _fields_ = _fields(parameters=Tensors, outputs=Tensors, compiles=c_size_t)
-
-
-class DescriptorOptions(Sized):
-    _fields_ = _fields(
-        kind=c_int,
-        threads=c_int,
-        species_count=c_size_t,
-        species=c_void_p,
-        **dict.fromkeys(["g2", "g3", "g4", "g5", "n_max", "l_max"], c_size_t),
-    )
-
-
-class DescriptorInfo(Sized):
-    _fields_ = _fields(features=c_size_t, parameters=c_size_t)
-
-
-class DescriptorVariation(Sized):
-    _fields_ = _fields(positions=c_void_p, strain=c_void_p, parameters=c_void_p)
-
-
-class DescriptorDerivatives(Sized):
-    _fields_ = _fields(
-        dense=c_void_p,
-        pairs=c_size_t,
-        centers=c_void_p,
-        neighbors=c_void_p,
-        vectors=c_void_p,
-        by_vectors=c_void_p,
-    )
-
-
-_handle = c_void_p
-_launch = (_handle, c_size_t, Tensors)  # A kernel, its threads and its arguments.
-_described = (_handle, POINTER(Atoms), c_void_p)  # A descriptor, a structure and the parameters.
-_bytes = (c_char_p, c_char_p, c_size_t)  # A name, the content and its size.
-
-# The functions that return a status, without `gradyn_` and without their last parameter, the error.
 PARAMETERS: dict[str, tuple[Any, ...]] = {
     "list_devices": (EachDevice, c_void_p),
     "list_models": (EachModel, c_void_p),
     "model_find": (c_char_p, POINTER(Options), c_char_p, c_size_t),
-    "model_load": (c_char_p, POINTER(Options), POINTER(_handle)),
-    "model_load_bytes": (*_bytes, POINTER(Options), POINTER(_handle)),
-    "model_add": (_handle, POINTER(Term), POINTER(Options)),
-    "model_describe": (_handle, POINTER(ModelInfo)),
-    "model_describe_table": (_handle, c_size_t, POINTER(TableInfo)),
-    "model_describe_port": (_handle, c_size_t, POINTER(PortInfo)),
-    "evaluator_create": (_handle, POINTER(EvaluatorOptions), POINTER(_handle)),
-    "evaluator_describe": (_handle, POINTER(EvaluatorInfo)),
-    "evaluator_set_input": (_handle, c_char_p, c_size_t, c_void_p),
-    "evaluator_get_output": (_handle, c_char_p, c_size_t, c_void_p),
-    "evaluate": (_handle, POINTER(Atoms), POINTER(Result)),
-    "evaluate_pairs": (_handle, POINTER(PairList), POINTER(Result)),
-    "evaluate_with_ghosts": (_handle, POINTER(PairList), POINTER(Ghosts), POINTER(Result)),
-    "evaluate_batch": (_handle, POINTER(Batch), POINTER(BatchResult)),
-    "hessian": (_handle, POINTER(Atoms), c_void_p),
-    "hessian_product": (_handle, POINTER(Atoms), c_size_t, c_void_p, c_void_p),
-    "relaxer_create": (_handle, POINTER(EvaluatorOptions), POINTER(RelaxOptions), POINTER(_handle)),
-    "relaxer_add": (_handle, POINTER(Atoms), POINTER(RelaxStart)),
-    "relaxer_advance": (_handle,),
-    "relaxer_read": (_handle, POINTER(RelaxState)),
-    "relaxer_get_output": (_handle, c_char_p, c_size_t, c_void_p),
-    "relaxer_drop": (_handle,),
-    "function_load": (c_char_p, POINTER(Options), POINTER(FunctionOptions), POINTER(_handle)),
-    "function_load_bytes": (*_bytes, POINTER(Options), POINTER(FunctionOptions), POINTER(_handle)),
-    "function_describe": (_handle, POINTER(FunctionInfo)),
-    "function_shape": (_handle, Tensors, POINTER(Tensor)),
-    "function_run": (_handle, Tensors, Tensors),
-    "function_jvp": (_handle, Tensors, Tensors, Tensors),
-    "function_vjp": (_handle, Tensors, Tensors, Tensors),
-    "function_jacobian": (_handle, Tensors, c_char_p, c_char_p, c_int, POINTER(Tensor)),
-    "kernel_create": (c_char_p, c_char_p, POINTER(Options), POINTER(KernelOptions), POINTER(_handle)),
-    "kernel_describe": (_handle, POINTER(KernelInfo)),
-    "kernel_run": _launch,
-    "kernel_jvp": (*_launch, Tensors, Tensors),
-    "kernel_vjp": (*_launch, Tensors, Tensors),
-    "kernel_hvp": (*_launch, Tensors, Tensors, Tensors),
-    "kernel_jacobian": (*_launch, c_char_p, c_char_p, c_int, POINTER(Tensor)),
-    "descriptor_create": (POINTER(Options), POINTER(DescriptorOptions), POINTER(_handle)),
-    "descriptor_describe": (_handle, POINTER(DescriptorInfo)),
-    "descriptor_evaluate": (*_described, c_void_p),
-    "descriptor_jvp": (*_described, POINTER(DescriptorVariation), c_void_p),
-    "descriptor_vjp": (*_described, c_void_p, POINTER(DescriptorVariation)),
-    "descriptor_jacobian": (*_described, POINTER(DescriptorDerivatives)),
+    "model_load": (c_char_p, POINTER(Options), POINTER(HANDLE)),
+    "model_load_bytes": (*BYTES, POINTER(Options), POINTER(HANDLE)),
+    "model_add": (HANDLE, POINTER(Term), POINTER(Options)),
+    "model_describe": (HANDLE, POINTER(ModelInfo)),
+    "model_describe_table": (HANDLE, c_size_t, POINTER(TableInfo)),
+    "model_describe_port": (HANDLE, c_size_t, POINTER(PortInfo)),
+    "evaluator_create": (HANDLE, POINTER(EvaluatorOptions), POINTER(HANDLE)),
+    "evaluator_describe": (HANDLE, POINTER(EvaluatorInfo)),
+    "evaluator_set_input": (HANDLE, c_char_p, c_size_t, c_void_p),
+    "evaluator_get_output": (HANDLE, c_char_p, c_size_t, c_void_p),
+    "evaluate": (HANDLE, POINTER(Atoms), POINTER(Result)),
+    "evaluate_pairs": (HANDLE, POINTER(PairList), POINTER(Result)),
+    "evaluate_with_ghosts": (HANDLE, POINTER(PairList), POINTER(Ghosts), POINTER(Result)),
+    "evaluate_batch": (HANDLE, POINTER(Batch), POINTER(BatchResult)),
+    "hessian": (HANDLE, POINTER(Atoms), c_void_p),
+    "hessian_product": (HANDLE, POINTER(Atoms), c_size_t, c_void_p, c_void_p),
+    "relaxer_create": (HANDLE, POINTER(EvaluatorOptions), POINTER(RelaxOptions), POINTER(HANDLE)),
+    "relaxer_add": (HANDLE, POINTER(Atoms), POINTER(RelaxStart)),
+    "relaxer_advance": (HANDLE,),
+    "relaxer_read": (HANDLE, POINTER(RelaxState)),
+    "relaxer_get_output": (HANDLE, c_char_p, c_size_t, c_void_p),
+    "relaxer_drop": (HANDLE,),
 }

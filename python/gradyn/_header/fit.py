@@ -1,0 +1,5 @@
+"""The structs and functions of gradyn/fit.h."""
+
+from typing import Any
+
+PARAMETERS: dict[str, tuple[Any, ...]] = {}

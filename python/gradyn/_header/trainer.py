@@ -1,0 +1,5 @@
+"""The structs and functions of gradyn/trainer.h."""
+
+from typing import Any
+
+PARAMETERS: dict[str, tuple[Any, ...]] = {}
