@@ -90,8 +90,13 @@ void array_add(Lowerer *lowering, Rvalue address, Rvalue addend, bool atomic, co
     Site site = lower_site(lowering);
     ScalarName name;
     bool held = find_cached(lowering, access, &name);
+    /* An array is either updated in cached elements or added to by effects, never both. So once it is
+     * updated, a plain add is an update whatever its index, and races.c checks at run time that no two meet.
+     */
+    bool *updated = &lowering->updated[access.parameter];
     if (!atomic && !lowering->first_adds[access.parameter] &&
-        (held || integer_affine(site, access.index).stride != 0)) {
+        (held || *updated || integer_affine(site, access.index).stride != 0)) {
+        *updated |= !held;
         scalar_add(lowering, held ? name : add_cached(lowering, access, home_of(lowering, access.index)),
                    address.type, addend, token);
         return;

@@ -46,18 +46,50 @@ static bool skip_blanks(Lexer *lexer) {
     }
 }
 
+static bool is_alphanumeric(char c) { return is_letter(c) || is_digit(c); }
+
+/* A quote between digits only groups them, as in 1'000. */
+static void skip_number(Lexer *lexer) {
+    for (;;) {
+        char here = peek(lexer, 0), next = peek(lexer, 1);
+        if (!is_alphanumeric(here) && here != '.' && !(here == '\'' && is_alphanumeric(next))) return;
+        lexer->at += is_one_of(here, "eEpP") && is_one_of(next, "+-") ? 2 : 1;
+    }
+}
+
+/* R"tag(...)tag" may hold quotes, brackets and line ends. Returns false if none begins here. */
+static bool skip_raw_string(Lexer *lexer) {
+    enum { LONGEST_TAG = 16 };
+    Lexer raw = *lexer;
+    if (!skip(&raw, "u8")) raw.at += is_one_of(peek(&raw, 0), "uUL");
+    if (!skip(&raw, "R\"")) return false;
+    char closing[LONGEST_TAG + 3] = ")";
+    size_t length = 1;
+    for (; !skip(&raw, "("); raw.at++) {
+        if (length > LONGEST_TAG || peek(&raw, 0) <= ' ') return false;
+        closing[length++] = peek(&raw, 0);
+    }
+    closing[length] = '"';
+    for (; !skip(&raw, closing); raw.at++)
+        if (!has_more(&raw))
+            source_refuse(arena_trap(lexer->arena), lexer->source, &(Token){.offset = (uint32_t)lexer->at},
+                          "this string does not end");
+    *lexer = raw;
+    return true;
+}
+
 static TokenKind skip_token(Lexer *lexer) {
     static const char *const marks[] = {
         "<<=", ">>=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
         "<<",  ">>",  "<=", ">=", "==", "!=", "&&", "||", "->", "::", "##"};
     char first = peek(lexer, 0);
+    if (skip_raw_string(lexer)) return TOKEN_QUOTED;
     if (is_letter(first)) {
-        while (is_letter(peek(lexer, 0)) || is_digit(peek(lexer, 0))) lexer->at++;
+        while (is_alphanumeric(peek(lexer, 0))) lexer->at++;
         return TOKEN_WORD;
     }
     if (is_digit(first) || (first == '.' && is_digit(peek(lexer, 1)))) {
-        while (is_letter(peek(lexer, 0)) || is_one_of(peek(lexer, 0), "0123456789."))
-            lexer->at += is_one_of(peek(lexer, 0), "eEpP") && is_one_of(peek(lexer, 1), "+-") ? 2 : 1;
+        skip_number(lexer);
         return TOKEN_NUMBER;
     }
     for (size_t i = 0; i < COUNT_OF(marks); i++)
@@ -85,7 +117,9 @@ Tokens lang_lex(Arena *arena, const Source *source) {
         if (more) token.kind = skip_token(&lexer);
         token.begins_line |= !more;
         char *text = NEW(arena, char, lexer.at - token.offset + 1);
-        token.text = memcpy(text, source->text + token.offset, lexer.at - token.offset);
+        token.text = text;
+        for (size_t i = token.offset; i < lexer.at; i++)
+            if (token.kind != TOKEN_NUMBER || source->text[i] != '\'') *text++ = source->text[i];
         PUSH(arena, tokens, token);
     }
     return tokens;

@@ -137,6 +137,7 @@ typedef struct {
     LIST(Use) uses;
     LIST(Exit) exits;
     const Token *first_adds[NEST_MOST_PARAMETERS];
+    bool updated[NEST_MOST_PARAMETERS]; /* Whether a cached element needs what the array held before. */
     /* While `x = x + a` is lowered as `x += a`, this is the right-hand x, which reads as zero. */
     const Syntax *omitted;
     gradyn_type omitted_type;

@@ -23,6 +23,7 @@ static Value read_if_set(Lowerer *lowering, ScalarName name, const Token *token)
     if (scalar->written.id && ir_is_number(lowering->graph, scalar->written, &written) && written != 0)
         return scalar->value;
     if (!cached->read) cached->read = token;
+    lowering->updated[cached->parameter] = true;
     Value initial = array_initial(lowering, cached);
     return scalar->written.id ? truth_select(lower_site(lowering), scalar->written, scalar->value, initial)
                               : initial;
