@@ -9,6 +9,7 @@
 #include "formats/xyz.h"
 #include "md/plot.h"
 #include "support/calculator.h"
+#include "support/chart.h"
 #include "support/checksum.h"
 
 #include <errno.h>
@@ -20,17 +21,11 @@ _Static_assert((int)TRAJECTORY_DCD_HEAD <= (int)JOURNAL_MOST_HEAD,
 
 static const char *const journal_flags[MD_JOURNALS] = {"--log", "-o", "--uncertain"};
 
-static bool has_suffix(const char *path, const char *suffix) {
-    size_t size = strlen(path), tail = strlen(suffix);
-    return size >= tail && span_equals_any_case(span_of(path + size - tail), suffix);
-}
-
 static bool check_names(const Options *options, Failure *failure) {
     if (options->uncertain && format_by_name(options->uncertain)->write != xyz_write)
         return FAIL_USAGE(failure, "'%s' names %s, but --uncertain writes extended XYZ; use .extxyz or .xyz",
                           options->uncertain, format_by_name(options->uncertain)->description);
-    if (options->plot && !output_is_stream(options->plot) && !has_suffix(options->plot, ".svg"))
-        return FAIL_USAGE(failure, "--plot draws SVG, so '%s' must end in .svg", options->plot);
+    if (!chart_check_name(options->plot, failure)) return false;
     if (options->checkpoint && output_is_standard(options->checkpoint))
         return FAIL_USAGE(failure, "a checkpoint cannot go to standard output");
     const char *const paths[] = {options->output, options->log, options->plot, options->uncertain};

@@ -2,11 +2,13 @@
  * user's reaches the picture. */
 #include "md/plot.h"
 
+#include "support/chart.h"
+
 #include <math.h>
 
 /* Pixels. */
 enum { WIDTH = 860, LEFT = 96, RIGHT = WIDTH - 28, TOP = 66, PANEL = 160, GAP = 42, LABEL = 24 };
-enum { MOST_CURVES = 10 };
+enum { MOST_CURVES = CHART_COLOURS };
 
 typedef struct {
     const char *title;
@@ -27,22 +29,6 @@ static const struct {
                          {"pressure", "#009e73"},
                          {"volume", "#b0578d"}};
 
-typedef struct {
-    double low, high, tick;
-    double from, to; /* The pixels of `low` and `high`. */
-} Axis;
-
-/* Ticks are 1, 2 or 5 times a power of ten, and there are up to `ticks` spaces between them. */
-static Axis make_axis(double low, double high, int ticks, double from, double to) {
-    double rough = (high - low) / ticks, power = pow(10, floor(log10(rough)));
-    double tick = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);
-    return (Axis){low, high, tick, from, to};
-}
-
-static double place(Axis axis, double value) {
-    return axis.from + (value - axis.low) / (axis.high - axis.low) * (axis.to - axis.from);
-}
-
 static Axis fit_axis(const History *history, const Panel *panel, int top) {
     double low = INFINITY, high = -INFINITY;
     for (size_t i = 0, count = history_samples(history); i < count; i++) {
@@ -53,43 +39,13 @@ static Axis fit_axis(const History *history, const Panel *panel, int top) {
     }
     /* A flat line needs a range too, and one that labels can tell apart. */
     double margin = fmax(0.06 * (high - low), 1e-7 * fmax(fabs(low), 10));
-    return make_axis(low - margin, high + margin, 6, top + PANEL, top);
-}
-
-/* Grid lines across the panel at `top`, with their labels. */
-static void write_ticks(FILE *stream, Axis axis, bool is_across, int top) {
-    double first = ceil(axis.low / axis.tick);
-    for (int i = 0; i < 12 && (first + i) * axis.tick <= axis.high + 1e-6 * axis.tick; i++) {
-        double value = (first + i) * axis.tick + 0, at = place(axis, value);
-        if (is_across)
-            fprintf(stream,
-                    "<path d='M%.1f %dv%d' stroke='#e4e4e4'/><text x='%.1f' y='%d' text-anchor='middle'>", at,
-                    top, PANEL, at, top + PANEL + 15);
-        else
-            fprintf(stream,
-                    "<path d='M%d %.1fH%d' stroke='#e4e4e4'/><text x='%d' y='%.1f' text-anchor='end'>", LEFT,
-                    at, RIGHT, LEFT - 6, at + 4);
-        fprintf(stream, "%.10g</text>\n", value);
-    }
-}
-
-static void write_box(FILE *stream, Axis across, Axis up, const char *title, int top) {
-    write_ticks(stream, across, true, top);
-    write_ticks(stream, up, false, top);
-    fprintf(stream, "<rect x='%d' y='%d' width='%d' height='%d' fill='none' stroke='#777777'/>\n", LEFT, top,
-            RIGHT - LEFT, PANEL);
-    fprintf(stream, "<text x='%d' y='%d' font-weight='bold'>%s</text>\n", LEFT, top - 7, title);
-}
-
-static void write_label(FILE *stream, const char *label, int top) {
-    fprintf(stream, "<text x='%d' y='%d' text-anchor='middle' font-weight='bold'>%s</text>\n",
-            (LEFT + RIGHT) / 2, top + PANEL + GAP - 8, label);
+    return chart_axis(low - margin, high + margin, 6, top + PANEL, top);
 }
 
 static void write_panel(FILE *stream, const History *history, const Panel *panel, Axis time, double spacing,
                         int top) {
     Axis axis = fit_axis(history, panel, top);
-    write_box(stream, time, axis, panel->title, top);
+    chart_box(stream, time, axis, panel->title);
     for (Series series = panel->first; series <= panel->last; series++) {
         if (panel->first != panel->last)
             fprintf(stream, "<text x='%d' y='%d' text-anchor='end' fill='%s'>— %s</text>\n",
@@ -100,8 +56,8 @@ static void write_panel(FILE *stream, const History *history, const Panel *panel
             "<polyline id='%s' fill='none' stroke='%s' stroke-width='1.2' stroke-linejoin='round' points='",
             lines[series].name, lines[series].colour);
         for (size_t i = 0, count = history_samples(history); i < count; i++)
-            fprintf(stream, "%s%.1f,%.1f", i ? " " : "", place(time, (double)i * spacing),
-                    place(axis, history->samples[i][series]));
+            fprintf(stream, "%s%.1f,%.1f", i ? " " : "", chart_place(time, (double)i * spacing),
+                    chart_place(axis, history->samples[i][series]));
         fputs("'/>\n", stream);
     }
 }
@@ -117,25 +73,24 @@ typedef struct {
 _Static_assert((int)ANALYSIS_LAGS <= (int)ANALYSIS_BINS, "a curve has room for every lag");
 
 static void write_curves(FILE *stream, const Curves *curves, int top) {
-    static const char *const colours[MOST_CURVES] = {"#0072b2", "#d55e00", "#009e73", "#b0578d", "#222222",
-                                                     "#e69f00", "#56b4e9", "#882255", "#999933", "#777777"};
     double highest = 1e-9;
     for (size_t i = 0; i < curves->count * curves->points; i++)
         highest = fmax(highest, curves->up[i / curves->points][i % curves->points]);
-    Axis across = make_axis(0, curves->across[curves->points - 1], 10, LEFT, RIGHT);
-    Axis up = make_axis(0, 1.06 * highest, 6, top + PANEL, top);
-    write_box(stream, across, up, curves->title, top);
+    Axis across = chart_axis(0, curves->across[curves->points - 1], 10, LEFT, RIGHT);
+    Axis up = chart_axis(0, 1.06 * highest, 6, top + PANEL, top);
+    chart_box(stream, across, up, curves->title);
     for (size_t curve = 0; curve < curves->count; curve++) {
         fprintf(stream, "<text x='%d' y='%d' text-anchor='end' fill='%s'>— %s</text>\n",
-                RIGHT - 60 * (int)(curves->count - 1 - curve), top - 7, colours[curve], curves->names[curve]);
+                RIGHT - 60 * (int)(curves->count - 1 - curve), top - 7, chart_colours[curve],
+                curves->names[curve]);
         fprintf(stream, "<polyline id='%s-%s' fill='none' stroke='%s' stroke-width='1.2' points='",
-                curves->id, curves->names[curve], colours[curve]);
+                curves->id, curves->names[curve], chart_colours[curve]);
         for (size_t i = 0; i < curves->points; i++)
-            fprintf(stream, "%s%.1f,%.1f", i ? " " : "", place(across, curves->across[i]),
-                    place(up, curves->up[curve][i]));
+            fprintf(stream, "%s%.1f,%.1f", i ? " " : "", chart_place(across, curves->across[i]),
+                    chart_place(up, curves->up[curve][i]));
         fputs("'/>\n", stream);
     }
-    write_label(stream, curves->label, top);
+    chart_label(stream, across, up.from, curves->label);
 }
 
 static void write_displacements(FILE *stream, const Analysis *analysis, int top) {
@@ -171,20 +126,15 @@ void plot_write(FILE *stream, const History *history, const Analysis *analysis, 
     bool in_ps = steps * options->timestep >= 1000;
     double timestep = in_ps ? options->timestep / 1000 : options->timestep;
 
-    fprintf(stream,
-            "<?xml version='1.0' encoding='UTF-8'?>\n"
-            "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' "
-            "font-family='sans-serif' font-size='12' fill='#222222'>\n"
-            "<rect width='%d' height='%d' fill='white'/>\n",
-            WIDTH, height, WIDTH, height, WIDTH, height);
+    chart_begin(stream, WIDTH, height);
     fprintf(stream,
             "<text x='%d' y='28' font-size='16'>%s dynamics of %zu atom%s, in steps of %g fs</text>\n", LEFT,
             names[options->ensemble], atoms, atoms == 1 ? "" : "s", options->timestep);
-    Axis time = make_axis(0, steps * timestep, 10, LEFT, RIGHT);
+    Axis time = chart_axis(0, steps * timestep, 10, LEFT, RIGHT);
     for (int i = 0; i < count; i++)
         write_panel(stream, history, &panels[i], time, (double)history_stride(history) * timestep,
                     TOP + i * (PANEL + GAP));
-    write_label(stream, in_ps ? "Time (ps)" : "Time (fs)", below - PANEL - GAP);
+    chart_label(stream, time, below - GAP, in_ps ? "Time (ps)" : "Time (fs)");
     if (has_msd) write_displacements(stream, analysis, below + LABEL);
     if (has_rdf) write_distributions(stream, analysis, below + LABEL + has_msd * (LABEL + PANEL + GAP));
     fputs("</svg>\n", stream);
