@@ -12,7 +12,7 @@ from pathlib import Path
 # A folder may include itself, the public header, and the folders of a lower rank in its own tree.
 RANKS = {
     "src": {"base": 0, "plan": 1, "runtime": 2, "compiler": 3, "jit": 4, "api": 5},
-    "app": {"support": 0, "formats": 1, "md": 2, "ipi": 2, "commands": 3, "main.c": 4},
+    "app": {"support": 0, "formats": 1, "md": 2, "ipi": 2, "fit": 2, "commands": 3, "main.c": 4},
 }
 USERS = ["python", "hosts", "examples", "include"]  # These may include nothing from src/ or app/.
 SUFFIXES = {".c", ".h", ".cpp", ".hpp", ".cu", ".def"}

@@ -14,9 +14,9 @@
 enum { SYNOPSIS_FLAGS = 10 };
 
 static const Command *const commands[] = {
-    &command_eval,    &command_relax,   &command_md,   &command_hessian,      &command_ipi,
-    &command_bench,   &command_compile, &command_info, &command_check,        &command_devices,
-    &command_convert, &command_models,  &command_get,  &command_lammps_plugin};
+    &command_eval,    &command_relax,   &command_md,     &command_hessian, &command_ipi,
+    &command_bench,   &command_compile, &command_info,   &command_check,   &command_devices,
+    &command_convert, &command_score,   &command_models, &command_get,     &command_lammps_plugin};
 
 static const Command *find_command(const char *name) {
     for (size_t i = 0; name && i < COUNT_OF(commands); i++)
@@ -43,7 +43,9 @@ static FlagSet implied_flags(const Command *command) {
     if (has_structure)
         set |= FLAG_BIT(FLAG_FRAME) | FLAG_BIT(FLAG_ELEMENTS) | FLAG_BIT(FLAG_TOPOLOGY) |
                FLAG_BIT(FLAG_FORMAT) | FLAG_BIT(FLAG_UNITS) | FLAG_BIT(FLAG_MISSING_SITES);
-    if (has_model && has_structure) set |= 2 * FLAG_BIT(FLAG_COULOMB_ACCURACY) - FLAG_BIT(FLAG_CHARGE);
+    if (has_model && has_structure) set |= FLAG_RANGE(FLAG_CHARGE, FLAG_COULOMB_ACCURACY);
+    if (has_operand(command, "DATA"))
+        set |= FLAG_RANGE(FLAG_ENERGY_KEY, FLAG_SPIN) | FLAG_BIT(FLAG_ELEMENTS) | FLAG_BIT(FLAG_FORMAT);
     return set;
 }
 

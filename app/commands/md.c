@@ -282,15 +282,12 @@ static bool run_md(const char *const *operands, const Options *options, Failure 
     return done;
 }
 
-/* Those from --ensemble to --resume are md's alone. */
-#define OWN_FLAGS (2 * FLAG_BIT(FLAG_RESUME) - FLAG_BIT(FLAG_ENSEMBLE))
-
 const Command command_md = {
     .name = "md",
     .operands = {"MODEL", "STRUCTURE"},
-    .flags = OWN_FLAGS | FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_OUTPUT_FORMAT) | FLAG_BIT(FLAG_REPEAT) |
-             FLAG_BIT(FLAG_SKIN) | FLAG_BIT(FLAG_PRESSURE) | FLAG_BIT(FLAG_STEPS) | FLAG_BIT(FLAG_FORCE) |
-             FLAG_BIT(FLAG_OUTPUTS),
+    .flags = FLAG_RANGE(FLAG_ENSEMBLE, FLAG_RESUME) | FLAG_BIT(FLAG_OUTPUT) | FLAG_BIT(FLAG_OUTPUT_FORMAT) |
+             FLAG_BIT(FLAG_REPEAT) | FLAG_BIT(FLAG_SKIN) | FLAG_BIT(FLAG_PRESSURE) | FLAG_BIT(FLAG_STEPS) |
+             FLAG_BIT(FLAG_FORCE) | FLAG_BIT(FLAG_OUTPUTS),
     .required = FLAG_BIT(FLAG_ENSEMBLE) | FLAG_BIT(FLAG_STEPS),
     .summary = "run molecular dynamics",
     .details = "Moves a frame of STRUCTURE by velocity Verlet (nve), with a thermostat (nvt),\n"

@@ -59,6 +59,25 @@ typedef enum {
     FLAG_FORCE,
     FLAG_UNIX,
     FLAG_CONNECT,
+    FLAG_SIZE,
+    FLAG_MINUTES,
+    FLAG_EPOCHS,
+    FLAG_TRAIN,
+    FLAG_VALIDATION,
+    FLAG_VALIDATION_SHARE,
+    FLAG_REPLAY,
+    FLAG_REPLAY_BATCH,
+    FLAG_LEARNING_RATE,
+    FLAG_CLIP,
+    FLAG_AVERAGING,
+    FLAG_ENERGY_WEIGHT,
+    FLAG_FORCE_WEIGHT,
+    FLAG_STRESS_WEIGHT,
+    FLAG_NO_SHIFT,
+    FLAG_ENERGY_KEY,
+    FLAG_FORCES_KEY,
+    FLAG_STRESS_KEY,
+    FLAG_VIRIAL_KEY,
     FLAG_CHARGE,
     FLAG_SPIN,
     FLAG_D3,
@@ -98,6 +117,8 @@ typedef struct {
 } Repeats;
 
 #define FLAG_BIT(id) ((FlagSet)1 << (id))
+/* From one flag through another, in the order above. */
+#define FLAG_RANGE(first, last) (2 * FLAG_BIT(last) - FLAG_BIT(first))
 #define COMMON_FLAGS (FLAG_BIT(FLAG_COUNT) - FLAG_BIT(FLAG_DEVICE))
 
 /* Strings point into the program's arguments. */
@@ -143,6 +164,12 @@ typedef struct {
     size_t seed, output_every, log_every, checkpoint_every;
     const char *log, *plot, *checkpoint; /* NULL if not given. */
     bool draw_velocities, free_center, resume;
+    const char *energy_key, *forces_key, *stress_key, *virial_key; /* NULL if not given. */
+    const char *size, *train, *validation, *replay;                /* NULL if not given. */
+    size_t epochs, replay_batch;                                   /* 0 if not given. */
+    double minutes, learning_rate;                                 /* 0 if not given. */
+    double validation_share, clip, averaging, energy_weight, force_weight, stress_weight;
+    bool no_shift;
     gradyn_precision precision;
     int threads; /* 0: the library's choice. */
     bool exact, json, quiet, help, version;
