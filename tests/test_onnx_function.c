@@ -15,10 +15,12 @@
 
 #define PROGRAM(index)                                                                                       \
     "r = ReduceL2(vectors, [1], keepdims=0); h = Mul(segment_sum(r, centers), Gather(random(15), numbers));" \
-    "energies = Tanh(segment_sum(Mul(Gather(h, " index "), r), centers))"
+    "energies = Tanh(Mul(gain, segment_sum(Mul(Gather(h, " index "), r), centers)))"
+
+static const OnnxWeights weights[] = {{"gain", {1}, (const double[]){0.5}}, {0}};
 
 /* Its index is computed, and counts from the end. */
-static const OnnxSource source = {.program = PROGRAM("Sub(neighbors, Size(numbers))")};
+static const OnnxSource source = {.program = PROGRAM("Sub(neighbors, Size(numbers))"), .weights = weights};
 
 /* int32 stands for the graph's int64. */
 static const gradyn_tensor sample[] = {
@@ -51,7 +53,7 @@ static int teardown(void **state) {
 }
 
 static void values_and_jacobians(void **state) {
-    SampleResult expected = sample_run((OnnxSource){.program = PROGRAM("neighbors")});
+    SampleResult expected = sample_run((OnnxSource){.program = PROGRAM("neighbors"), .weights = weights});
     double found[SAMPLE_ATOMS], jacobian[SAMPLE_ATOMS][3 * SAMPLE_PAIRS];
     gradyn_tensor output = energies(found);
     assert_int_equal(gradyn_function_run(*state, inputs, (gradyn_tensors){&output, 1}, NULL), GRADYN_OK);
@@ -103,15 +105,64 @@ static void bad_calls(void **state) {
         &error, "must have the shape [5, 27]");
 }
 
+static gradyn_tensor gain(double *data) { return (gradyn_tensor){"gain", GRADYN_TYPE_FLOAT64, 1, {1}, data}; }
+
+static void initializers_are_listed_and_read(void **state) {
+    gradyn_function_info info = {.struct_size = sizeof info};
+    assert_int_equal(gradyn_function_describe(*state, &info, NULL), GRADYN_OK);
+    assert_int_equal(info.inputs.count, COUNT_OF(sample));
+    size_t listed = 0;
+    for (size_t i = 0; i < info.initializers.count; i++)
+        listed += !strcmp(info.initializers.items[i].name, "gain");
+    assert_int_equal(listed, 1);
+    float stored;
+    gradyn_tensor value = {"gain", GRADYN_TYPE_FLOAT32, 1, {1}, &stored};
+    assert_int_equal(gradyn_function_initializer(*state, &value, NULL), GRADYN_OK);
+    assert_true(stored == 0.5);
+    gradyn_error error;
+    value.rank = 0;
+    expect_refusal(gradyn_function_initializer(*state, &value, &error), &error,
+                   "must have the shape [1], not []");
+    expect_refusal(gradyn_function_initializer(*state, NULL, &error), &error, "NULL");
+
+    gradyn_function_info older = {.struct_size = offsetof(gradyn_function_info, initializers)};
+    assert_int_equal(gradyn_function_describe(*state, &older, NULL), GRADYN_OK);
+    assert_null(older.initializers.items);
+}
+
+/* An energy is tanh(gain * s), so its second derivative by the gain follows from its value. */
+static void hessians_by_a_changing_initializer(void **state) {
+    double found[SAMPLE_ATOMS], ones[SAMPLE_ATOMS] = {1, 1, 1, 1, 1}, value, product;
+    gradyn_tensor output = energies(found), cotangent = energies(ones), tangent = gain(ones),
+                  result = gain(&product);
+    assert_int_equal(gradyn_function_run(*state, inputs, (gradyn_tensors){&output, 1}, NULL), GRADYN_OK);
+    gradyn_tensor given[] = {sample[0], sample[1], gain(&value), sample[2], sample[3]};
+    for (int turn = 0; turn < 3; turn++) {
+        value = 0.3 - turn;
+        size_t allocations = allocator_count();
+        assert_int_equal(gradyn_function_hvp(*state, (gradyn_tensors){given, COUNT_OF(given)},
+                                             (gradyn_tensors){&cotangent, 1}, (gradyn_tensors){&tangent, 1},
+                                             (gradyn_tensors){&result, 1}, NULL),
+                         GRADYN_OK);
+        if (turn) assert_int_equal(allocator_count(), allocations);
+        double expected = 0;
+        for (size_t atom = 0; atom < SAMPLE_ATOMS; atom++) {
+            double s = atanh(found[atom]) / 0.5, y = tanh(value * s);
+            expected -= 2 * s * s * y * (1 - y * y);
+        }
+        assert_true(fabs(expected) > 1e-3 && fabs(product - expected) < 1e-11);
+    }
+}
+
 static gradyn_status load_and_differentiate(OnnxFile file) {
-    double ones[SAMPLE_ATOMS] = {1, 1, 1, 1, 1}, slopes[SAMPLE_PAIRS][3];
-    gradyn_tensor cotangent = energies(ones), gradient = sample[0];
-    gradient.data = slopes;
+    double ones[SAMPLE_ATOMS] = {1, 1, 1, 1, 1}, slopes[SAMPLE_PAIRS][3], by_gain;
+    gradyn_tensor cotangent = energies(ones), gradients[] = {sample[0], gain(&by_gain)};
+    gradients[0].data = slopes;
     gradyn_function *function;
     gradyn_status status = load(file, &function, NULL);
     if (!status)
         status = gradyn_function_vjp(function, inputs, (gradyn_tensors){&cotangent, 1},
-                                     (gradyn_tensors){&gradient, 1}, NULL);
+                                     (gradyn_tensors){gradients, 2}, NULL);
     gradyn_function_free(function);
     return status;
 }
@@ -137,6 +188,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_and_jacobians),
         cmocka_unit_test(bad_calls),
+        cmocka_unit_test(initializers_are_listed_and_read),
+        cmocka_unit_test(hessians_by_a_changing_initializer),
         cmocka_unit_test(every_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, setup, teardown);

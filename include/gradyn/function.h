@@ -25,8 +25,9 @@ typedef enum {
 
 #define GRADYN_MAX_RANK 12
 
-/* A dense row-major array in the host's memory. `name` is that of the graph's input or output that it is,
- * or is a derivative of or by. A real tensor may have either real type, whatever the graph declares. */
+/* A dense row-major array in the host's memory. `name` is that of the graph's input, output or initializer
+ * that it is, or is a derivative of or by. A real tensor may have either real type, whatever the graph
+ * declares. */
 typedef struct {
     const char *name;
     gradyn_type type;
@@ -67,18 +68,25 @@ GRADYN_API void gradyn_function_free(gradyn_function *function);
 typedef struct {
     size_t struct_size;
     gradyn_tensors inputs, outputs;
-    size_t compiles; /* How often this function has started a compiler. */
+    size_t compiles;             /* How often this function has started a compiler. */
+    gradyn_tensors initializers; /* The real ones: the weights that the file stores. */
 } gradyn_function_info;
 
 GRADYN_API gradyn_status gradyn_function_describe(const gradyn_function *function, gradyn_function_info *info,
                                                   gradyn_error *error);
+/* Fills `value`, which has an initializer's name and shape, with the numbers that the file stores. */
+GRADYN_API gradyn_status gradyn_function_initializer(gradyn_function *function, const gradyn_tensor *value,
+                                                     gradyn_error *error);
 /* Sets the type, rank and shape of the output that `output` names, as these inputs would give it. */
 GRADYN_API gradyn_status gradyn_function_shape(const gradyn_function *function, gradyn_tensors inputs,
                                                gradyn_tensor *output, gradyn_error *error);
 
 /* Each call takes all inputs, and fills the data of its last tensors, which have the right shapes already.
  * Those may be any of the outputs, or for `gradients` any of the real inputs. What is left out of `tangents`
- * or `cotangents` is zero. */
+ * or `cotangents` is zero.
+ *
+ * A real initializer may be named wherever an input may. Among `inputs` it has a new value for that call, and
+ * otherwise the stored one. Each set of named initializers is compiled once, whatever their values. */
 GRADYN_API gradyn_status gradyn_function_run(gradyn_function *function, gradyn_tensors inputs,
                                              gradyn_tensors outputs, gradyn_error *error);
 GRADYN_API gradyn_status gradyn_function_jvp(gradyn_function *function, gradyn_tensors inputs,
@@ -87,6 +95,11 @@ GRADYN_API gradyn_status gradyn_function_jvp(gradyn_function *function, gradyn_t
 GRADYN_API gradyn_status gradyn_function_vjp(gradyn_function *function, gradyn_tensors inputs,
                                              gradyn_tensors cotangents, gradyn_tensors gradients,
                                              gradyn_error *error);
+/* How those gradients change along the tangents: the Hessian of the cotangents' sum of the outputs, times
+ * them. */
+GRADYN_API gradyn_status gradyn_function_hvp(gradyn_function *function, gradyn_tensors inputs,
+                                             gradyn_tensors cotangents, gradyn_tensors tangents,
+                                             gradyn_tensors products, gradyn_error *error);
 
 typedef enum { GRADYN_FORWARD = 0, GRADYN_REVERSE = 1 } gradyn_mode;
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays, _header
-from ._errors import ArgumentError
 from ._handles import Handle
 from ._lazy import Lazy
 from ._library import to_c
@@ -26,17 +25,25 @@ from ._tensors import (
 )
 
 
+def _fixed_shape(declared: Declaration | None) -> list[int]:
+    return [extent or 0 for extent in declared.shape] if declared else []
+
+
 class Function(Lazy):
     """An ONNX graph. Its value and each derivative are compiled on first use, and serve every size.
 
     `source` is a path or the file's content. `constants` are inputs to bind now. Arrays go in and come out in
     dictionaries, by the graph's names, and real results have the type `precision`. Threads that share a
     function take turns.
+
+    `initializers` are the real weights that the file stores. One may be named wherever an input may: among
+    the inputs it has a new value for that call, and otherwise the stored one.
     """
 
     _kind = "function"
     inputs: dict[str, Declaration]
     outputs: dict[str, Declaration]
+    initializers: dict[str, Declaration]
 
     def __init__(
         self,
@@ -62,6 +69,8 @@ class Function(Lazy):
         info = _header.FunctionInfo()
         self._call("function_describe", info)
         self.inputs, self.outputs = declarations(info.inputs), declarations(info.outputs)
+        self.initializers = declarations(info.initializers)
+        self._arguments = self.inputs | self.initializers
 
     def _load(self, handle: Handle, options: _header.Options) -> None:
         state, self._real = self._state, _header.PRECISIONS[options.precision]
@@ -75,8 +84,15 @@ class Function(Lazy):
         self._call("function_describe", info)
         return int(info.compiles)
 
+    def initializer(self, name: str) -> NDArray[Any]:
+        """A copy of the value that the file stores, in the file's type."""
+        declared = self.initializers.get(name)
+        value = np.empty(_fixed_shape(declared), declared.dtype if declared else self._real)
+        self._call("function_initializer", pack(name, value))
+        return value
+
     def _inputs(self, inputs: Mapping[str, ArrayLike]) -> _header.Tensors:
-        return pack_all(all_checked("inputs", inputs, self.inputs))
+        return pack_all(all_checked("inputs", inputs, self._arguments))
 
     def _new_output(self, inputs: _header.Tensors, name: str) -> NDArray[Any]:
         output = _header.Tensor(to_c("a name", name))
@@ -85,9 +101,11 @@ class Function(Lazy):
         return np.empty(output.shape[: output.rank], self._real if dtype.kind == "f" else dtype)
 
     def _new_gradient(self, inputs: _header.Tensors, name: str) -> NDArray[Any]:
-        if name not in inputs.arrays:
-            raise ArgumentError(f"{name!r} is not among the inputs, which are {list(inputs.arrays)}")
-        return np.empty(inputs.arrays[name].shape, self._real)
+        """The library refuses a name that is neither an input's nor an initializer's."""
+        given = inputs.arrays.get(name)
+        return np.empty(
+            _fixed_shape(self.initializers.get(name)) if given is None else given.shape, self._real
+        )
 
     def __call__(self, inputs: Mapping[str, ArrayLike], of: Names | None = None) -> Arrays:
         """The outputs named in `of`; by default all."""
@@ -100,7 +118,7 @@ class Function(Lazy):
         self, inputs: Mapping[str, ArrayLike], tangents: Mapping[str, ArrayLike], of: Names | None = None
     ) -> Arrays:
         """The tangents of the outputs `of`; by default of all real ones. A tangent left out is zero."""
-        given, seeds = self._inputs(inputs), all_checked("tangents", tangents, self.inputs)
+        given, seeds = self._inputs(inputs), all_checked("tangents", tangents, self._arguments)
         results = {name: self._new_output(given, name) for name in chosen(of, self.outputs, "f")}
         self._call("function_jvp", given, pack_all(seeds), pack_all(results))
         return results
@@ -108,16 +126,32 @@ class Function(Lazy):
     def vjp(
         self, inputs: Mapping[str, ArrayLike], cotangents: Mapping[str, ArrayLike], wrt: Names | None = None
     ) -> Arrays:
-        """The gradients by the inputs `wrt`; by default by all real ones. A cotangent left out is zero."""
+        """The gradients by `wrt`; by default by the reals in `inputs`. A cotangent left out is zero."""
         given, seeds = self._inputs(inputs), all_checked("cotangents", cotangents, self.outputs)
-        results = {name: self._new_gradient(given, name) for name in chosen(wrt, self.inputs, "f")}
+        passed = {name: declared for name, declared in self._arguments.items() if name in given.arrays}
+        results = {name: self._new_gradient(given, name) for name in chosen(wrt, passed, "f")}
         self._call("function_vjp", given, pack_all(seeds), pack_all(results))
+        return results
+
+    def hvp(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        cotangents: Mapping[str, ArrayLike],
+        tangents: Mapping[str, ArrayLike],
+        wrt: Names | None = None,
+    ) -> Arrays:
+        """How the gradients by `wrt` change along the tangents; by default by the tangents' names."""
+        given, weights = self._inputs(inputs), all_checked("cotangents", cotangents, self.outputs)
+        directions = all_checked("tangents", tangents, self._arguments)
+        names = chosen(directions if wrt is None else wrt, self._arguments, "f")
+        results = {name: self._new_gradient(given, name) for name in names}
+        self._call("function_hvp", given, pack_all(weights), pack_all(directions), pack_all(results))
         return results
 
     def jacobian(
         self, inputs: Mapping[str, ArrayLike], of: str, wrt: str, mode: str = "forward"
     ) -> NDArray[Any]:
-        """[size of the output `of`, size of the input `wrt`]. "reverse" is faster with few rows."""
+        """[size of the output `of`, size of `wrt`]. "reverse" is faster with few rows."""
         number = mode_number(mode)
         given, names = self._inputs(inputs), (to_c("of", of), to_c("wrt", wrt))
         jacobian = np.empty(

@@ -22,9 +22,10 @@ static gradyn_status find(const Callable *callable, bool output, const char *wor
     gradyn_tensors declared = output ? callable->outputs : callable->inputs;
     if ((*number = values_find(declared.items, declared.count, name)) < declared.count) return GRADYN_OK;
     return fail(error, GRADYN_BAD_ARGUMENT, "the %s '%.80s' is not among the %s", word, name,
-                callable->is_kernel ? "kernel's parameters"
-                : output            ? "function's outputs"
-                                    : "function's inputs");
+                callable->is_kernel  ? "kernel's parameters"
+                : output             ? "function's outputs"
+                : callable->optional ? "function's inputs or initializers"
+                                     : "function's inputs");
 }
 
 /* Files each tensor under the input or the output that it names. `word` says what it is, in messages. */
@@ -57,7 +58,7 @@ gradyn_status callable_begin(Callable *callable, DerivativeMode mode, gradyn_ten
         memset((void *)callable->tensors[role], 0, count * sizeof(void *));
     const char *word = callable->is_kernel ? "argument" : "input";
     gradyn_status status = sort(callable, arguments, CALL_ARGUMENT, false, word, error);
-    for (size_t i = 0; !status && i < callable->inputs.count; i++)
+    for (size_t i = 0; !status && i < callable->inputs.count - callable->optional; i++)
         if (!callable->tensors[CALL_ARGUMENT][i])
             return fail(error, GRADYN_BAD_ARGUMENT, "the %s '%.80s' is missing", word,
                         callable->inputs.items[i].name);

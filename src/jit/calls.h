@@ -14,6 +14,7 @@ typedef struct Callable Callable;
 struct Callable {
     Jit jit;
     gradyn_tensors inputs, outputs; /* As declared. For a kernel, both are its parameters. */
+    size_t optional; /* So many of the last inputs may be left out: a function's initializers. */
     /* A kernel works in the caller's memory, so it needs the exact type, and takes any shape of the right
      * size. A function converts its reals, and needs the exact shape. */
     bool is_kernel;
@@ -33,7 +34,8 @@ void callable_clear(Callable *callable);
 
 /* Resets callable->derivative to this mode, with no input or output chosen yet, and returns it. */
 const Derivative *callable_ask(Callable *callable, DerivativeMode mode);
-/* Forgets the last call, and takes the arguments of a new one, which must all be there. */
+/* Forgets the last call, and takes the arguments of a new one, which must all be there but for the optional
+ * ones. */
 gradyn_status callable_begin(Callable *callable, DerivativeMode mode, gradyn_tensors arguments,
                              gradyn_error *error);
 /* Takes the call's tangents, cotangents and results, and marks them in the derivative. `given` is indexed by

@@ -74,6 +74,26 @@ def test_derivatives(layer):
         assert_allclose(layer.jacobian(INPUTS, of="y", wrt="w", mode=mode), expected, rtol=1e-12)
 
 
+def test_hessian_products(layer):
+    tangent, cotangent = RANDOM.normal(size=W.shape), RANDOM.normal(size=Y.shape)
+    products = layer.hvp(INPUTS, cotangents={"y": cotangent}, tangents={"w": tangent})
+    assert list(products) == ["w"]
+    assert_allclose(products["w"], X.T @ (-2 * cotangent * Y / 1.5 * SLOPES * (X @ tangent)), rtol=1e-12)
+
+
+def test_initializers():
+    stored = GRAPH.replace(", float scale", "").replace("<float zero", "<float scale = {1.5}, float zero")
+    function = gradyn.Function(potential.onnx_bytes(stored), precision="float64")
+    assert {name: item.shape for name, item in function.initializers.items()} == {"scale": (), "zero": ()}
+    function.initializer("scale")[...] = 0
+    assert_array_equal(function.initializer("scale"), np.float32(1.5), strict=True)
+    inputs = {"x": X, "w": W}
+    assert_allclose(function(inputs | {"scale": 3})["y"], 2 * Y, rtol=1e-13)
+    assert_allclose(function.vjp(inputs, {"y": Y}, wrt="scale")["scale"], (Y**2).sum() / 1.5, rtol=1e-12)
+    assert list(function.vjp(inputs, {"y": Y})) == ["x", "w"]
+    assert list(function.vjp(inputs | {"scale": 3}, {"y": Y})) == ["x", "w", "scale"]
+
+
 def test_constants_are_copied_and_survive_a_pickle():
     w = W.copy()
     bound = gradyn.Function(potential.onnx_bytes(GRAPH), constants={"w": w, "scale": 1.5})

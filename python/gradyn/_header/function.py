@@ -19,16 +19,18 @@ class FunctionOptions(Sized):
 
 
 class FunctionInfo(Sized):
-    _fields_ = fields(inputs=Tensors, outputs=Tensors, compiles=c_size_t)
+    _fields_ = fields(inputs=Tensors, outputs=Tensors, compiles=c_size_t, initializers=Tensors)
 
 
 PARAMETERS: dict[str, tuple[Any, ...]] = {
     "function_load": (c_char_p, POINTER(Options), POINTER(FunctionOptions), POINTER(HANDLE)),
     "function_load_bytes": (*BYTES, POINTER(Options), POINTER(FunctionOptions), POINTER(HANDLE)),
     "function_describe": (HANDLE, POINTER(FunctionInfo)),
+    "function_initializer": (HANDLE, POINTER(Tensor)),
     "function_shape": (HANDLE, Tensors, POINTER(Tensor)),
     "function_run": (HANDLE, Tensors, Tensors),
     "function_jvp": (HANDLE, Tensors, Tensors, Tensors),
     "function_vjp": (HANDLE, Tensors, Tensors, Tensors),
+    "function_hvp": (HANDLE, Tensors, Tensors, Tensors, Tensors),
     "function_jacobian": (HANDLE, Tensors, c_char_p, c_char_p, c_int, POINTER(Tensor)),
 }

@@ -27,6 +27,7 @@ typedef struct {
         *inputs; /* NULL for the declared ones, with TRIAL_SIZE for any dynamic size. */
     RowChoice choice;
     Variant *variant;
+    const char *fixed_because; /* Why the declared sizes will not do, or NULL. */
 } Attempt;
 
 static int64_t extent_of(const Attempt *attempt, size_t input, size_t axis) {
@@ -45,6 +46,7 @@ static bool is_dynamic(const Signature *signature, size_t input, size_t axis) {
 /* A number that is equal for axes that must have the same number of rows, or -1 if the axis is fixed. */
 static int64_t size_tag(const Attempt *attempt, size_t input, size_t axis) {
     const Signature *signature = &attempt->function->signature;
+    if (input >= signature->input_count) return -1;
     bool dynamic = is_dynamic(signature, input, axis);
     if (attempt->choice == ROWS_DECLARED)
         return dynamic ? (int64_t)signature->declared[input].sizes[axis] : -1;
@@ -88,9 +90,14 @@ static void trace_variant(Trap *trap, void *context) {
     Kept **kept = &attempt->variant->kept;
     FunctionForm *form = &attempt->variant->form;
     int64_t tags[DOMAIN_LIMIT] = {0};
-    form->inputs = KEEP(trap, kept, Shape, signature->input_count);
-    for (size_t i = 0; i < signature->input_count; i++)
-        form->inputs[i] = choose_shape(trap, attempt, i, tags);
+    if (attempt->fixed_because)
+        attempt->variant->fixed_because = kept_text(trap, kept, attempt->fixed_because);
+    form->promoted =
+        kept_add(trap, kept, attempt->function->promoted, signature->argument_count, sizeof(bool));
+    form->inputs = KEEP(trap, kept, Shape, signature->argument_count);
+    for (size_t i = 0; i < signature->argument_count; i++)
+        if (i < signature->input_count || form->promoted[i])
+            form->inputs[i] = choose_shape(trap, attempt, i, tags);
     trap_place(trap, "%s", "");
     /* With no rows this choice is the same as ROWS_NONE, which is tried in any case. */
     if (!form->size_count && (attempt->choice == ROWS_LEADING || attempt->choice == ROWS_FIRST))
@@ -114,27 +121,42 @@ void function_free_variants(Variant *variant) {
     }
 }
 
-/* Traces the graph for each choice from `first` to `last` until one succeeds, and puts that variant at the
- * head of the list. The oldest variants beyond the limit are dropped. */
+/* Traces the graph for each choice from `first` to `last` until one succeeds, with the initializers that the
+ * function has marked as promoted. */
+static gradyn_status make_variant(const gradyn_function *function, const gradyn_tensor *const *inputs,
+                                  RowChoice first, RowChoice last, Variant **made, gradyn_error *error) {
+    gradyn_status status = GRADYN_BAD_MODEL;
+    gradyn_error cause = {0}, declared = function->fixed_because;
+    for (RowChoice choice = first; status == GRADYN_BAD_MODEL && choice <= last; choice++) {
+        Attempt attempt = {function, inputs, choice, calloc(1, sizeof(Variant)),
+                           declared.status ? declared.message : NULL};
+        if (!attempt.variant) return fail(error, GRADYN_NO_MEMORY, "out of memory for a function");
+        if (!(status =
+                  jit_trap(&function->call.jit, COMPILE_MEMORY_LIMIT, trace_variant, &attempt, &cause))) {
+            *made = attempt.variant;
+            return GRADYN_OK;
+        }
+        function_free_variants(attempt.variant);
+        if (choice == ROWS_DECLARED) declared = cause;
+    }
+    /* The later choices may have failed merely because the call has many rows. */
+    return fail(error, status, "%s",
+                (first == ROWS_DECLARED && status == GRADYN_BAD_MODEL ? &declared : &cause)->message);
+}
+
+/* Puts such a variant at the head of the list. The oldest variants beyond the limit are dropped. */
 static gradyn_status add_variant(gradyn_function *function, const gradyn_tensor *const *inputs,
                                  RowChoice first, RowChoice last, gradyn_error *error) {
-    gradyn_status status = GRADYN_BAD_MODEL;
-    gradyn_error cause = {0};
-    for (RowChoice choice = first; status == GRADYN_BAD_MODEL && choice <= last; choice++) {
-        Attempt attempt = {function, inputs, choice, calloc(1, sizeof(Variant))};
-        if (!attempt.variant) return fail(error, GRADYN_NO_MEMORY, "out of memory for a function");
-        if ((status = jit_trap(&function->call.jit, COMPILE_MEMORY_LIMIT, trace_variant, &attempt, &cause))) {
-            function_free_variants(attempt.variant);
-            continue;
-        }
-        attempt.variant->next = function->variants;
-        function->variants = attempt.variant;
-    }
+    Variant *variant = NULL;
+    gradyn_status status = make_variant(function, inputs, first, last, &variant, error);
+    if (!variant) return status;
+    variant->next = function->variants;
+    function->variants = variant;
     Variant **end = &function->variants;
     for (size_t count = 0; *end && count < VARIANT_LIMIT; count++) end = &(*end)->next;
     function_free_variants(*end);
     *end = NULL;
-    return status ? fail(error, status, "%s", cause.message) : GRADYN_OK;
+    return GRADYN_OK;
 }
 
 static gradyn_type output_type(const gradyn_function *function, const FunctionForm *form, size_t output) {
@@ -197,14 +219,17 @@ static void describe_outputs(gradyn_function *function, const FunctionForm *form
     }
 }
 
+static bool has_dynamic_axis(const Signature *signature) {
+    for (size_t i = 0; i < signature->input_count; i++)
+        for (size_t axis = 0; axis < signature->inputs[i].rank; axis++)
+            if (is_dynamic(signature, i, axis)) return true;
+    return false;
+}
+
 gradyn_status function_first_variant(gradyn_function *function, gradyn_error *error) {
     const Signature *signature = &function->signature;
-    bool has_shapes = true, has_sizes = false;
-    for (size_t i = 0; i < signature->input_count; i++) {
-        has_shapes &= signature->declared[i].has_shape;
-        for (size_t axis = 0; axis < signature->inputs[i].rank; axis++)
-            has_sizes |= is_dynamic(signature, i, axis);
-    }
+    bool has_shapes = true, has_sizes = has_dynamic_axis(signature);
+    for (size_t i = 0; i < signature->input_count; i++) has_shapes &= signature->declared[i].has_shape;
     gradyn_error *cause = &function->fixed_because, trial;
     if (!has_shapes)
         fail(cause, GRADYN_BAD_MODEL, "%.400s: an input declares no shape", function->call.jit.name);
@@ -262,24 +287,62 @@ static gradyn_status check_input(const gradyn_function *function, size_t input, 
             fits = tensor->shape[axis] == declared->shape[axis];
     }
     if (fits) return status;
-    return fail(error, GRADYN_BAD_ARGUMENT, "the input '%.80s' has the shape %s, but the graph takes %s",
-                tensor->name, values_shape_text(tensor).text, values_shape_text(declared).text);
+    return fail(error, GRADYN_BAD_ARGUMENT, "the %s '%.80s' has the shape %s, but the graph takes %s",
+                input < function->signature.input_count ? "input" : "initializer", tensor->name,
+                values_shape_text(tensor).text, values_shape_text(declared).text);
 }
 
-gradyn_status function_begin(gradyn_function *function, DerivativeMode mode, gradyn_tensors given,
-                             gradyn_error *error) {
-    if (!function) return fail(error, GRADYN_BAD_ARGUMENT, "the function is NULL");
-    size_t count = function->signature.input_count;
+/* Adds a variant for the call under way. If there is none, it makes the promoted initializers constants again
+ * one by one, to name the one that is at fault. */
+static gradyn_status add_for_call(gradyn_function *function, gradyn_error *error) {
+    const Signature *signature = &function->signature;
     const gradyn_tensor *const *inputs = function->call.tensors[CALL_ARGUMENT];
-    gradyn_status status = callable_begin(&function->call, mode, given, error);
-    for (size_t i = 0; !status && i < count; i++) status = check_input(function, i, error);
+    RowChoice first =
+        !function->fixed_because.status && has_dynamic_axis(signature) ? ROWS_DECLARED : ROWS_LEADING;
+    gradyn_error cause, next;
+    gradyn_status status = add_variant(function, inputs, first, ROWS_NONE, &cause);
+    for (size_t i = signature->input_count; status == GRADYN_BAD_MODEL && i < signature->argument_count;
+         i++) {
+        if (!function->promoted[i]) continue;
+        function->promoted[i] = false;
+        Variant *variant = NULL;
+        status = make_variant(function, inputs, first, ROWS_NONE, &variant, &next);
+        function_free_variants(variant);
+        if (!status) {
+            /* The importer's advice is for inputs. */
+            char *advice = strstr(cause.message, "; bind the inputs");
+            if (advice) *advice = 0;
+            return fail(error, GRADYN_BAD_ARGUMENT,
+                        "the initializer '%.80s' must stay a constant, so it takes no new value and has no "
+                        "derivative: %s",
+                        signature->inputs[i].name, cause.message);
+        }
+        cause = next;
+    }
+    return status ? fail(error, status, "%s", cause.message) : GRADYN_OK;
+}
+
+gradyn_status function_begin(gradyn_function *function, DerivativeMode mode,
+                             const gradyn_tensors given[CALL_ROLES], gradyn_error *error) {
+    if (!function) return fail(error, GRADYN_BAD_ARGUMENT, "the function is NULL");
+    const Signature *signature = &function->signature;
+    const gradyn_tensor *const *inputs = function->call.tensors[CALL_ARGUMENT];
+    gradyn_status status = function_check_names(function, mode, given, error);
+    if (!status) status = callable_begin(&function->call, mode, given[CALL_ARGUMENT], error);
+    if (!status) status = function_promote(function, given, error);
+    for (size_t i = 0; !status && i < signature->argument_count; i++)
+        if (inputs[i]) status = check_input(function, i, error);
     /* The second search finds the variant that has just been added. */
     for (int search = 0; !status; search++) {
         for (function->variant = function->variants; function->variant;
-             function->variant = function->variant->next)
-            if (serves(&function->variant->form, inputs, count, function->invocation.rows)) return GRADYN_OK;
+             function->variant = function->variant->next) {
+            const FunctionForm *form = &function->variant->form;
+            if (!memcmp(form->promoted, function->promoted, signature->argument_count) &&
+                serves(form, inputs, signature->input_count, function->invocation.rows))
+                return GRADYN_OK;
+        }
         status = search ? fail(error, GRADYN_INTERNAL_ERROR, "a function was traced for other sizes")
-                        : add_variant(function, inputs, ROWS_LEADING, ROWS_NONE, error);
+                        : add_for_call(function, error);
     }
     return status;
 }

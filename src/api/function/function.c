@@ -37,10 +37,13 @@ static void open_function(Trap *trap, void *context) {
     trap_place(trap, "%s", "");
     jit_check_opset(trap, &call->jit, opening->file);
     hash_source(&call->jit.key, signature);
-    call->inputs = (gradyn_tensors){signature->inputs, signature->input_count};
+    call->inputs = (gradyn_tensors){signature->inputs, signature->argument_count};
+    call->optional = signature->argument_count - signature->input_count;
     call->outputs = (gradyn_tensors){signature->outputs, signature->output_count};
     call->expect = function_expect;
     callable_prepare(trap, call);
+    opening->function->stored = KEEP(trap, &signature->kept, gradyn_tensor, signature->argument_count);
+    opening->function->promoted = KEEP(trap, &signature->kept, bool, signature->argument_count);
 }
 
 gradyn_status gradyn_function_load_bytes(const char *name, const void *bytes, size_t size,
@@ -97,7 +100,12 @@ gradyn_status gradyn_function_describe(const gradyn_function *function, gradyn_f
                                        gradyn_error *error) {
     if (!function) return fail(error, GRADYN_BAD_ARGUMENT, "the function is NULL");
     const Callable *call = &function->call;
-    gradyn_function_info ours = {0, call->inputs, call->outputs, call->jit.compiles};
+    const Signature *signature = &function->signature;
+    gradyn_function_info ours = {
+        .inputs = {signature->inputs, signature->input_count},
+        .outputs = call->outputs,
+        .compiles = call->jit.compiles,
+        .initializers = {signature->inputs + signature->input_count, call->optional}};
     return STRUCT_WRITE(gradyn_function_info, compiles, info, &ours, error);
 }
 
@@ -110,7 +118,8 @@ gradyn_status gradyn_function_shape(const gradyn_function *function, gradyn_tens
     if (number == signature->output_count)
         return fail(error, GRADYN_BAD_ARGUMENT, "'%.80s' is no output of the function", output->name);
     /* The function's meaning stays the same, but it may have to be traced for these sizes. */
-    gradyn_status status = function_begin((gradyn_function *)function, DERIVE_NONE, inputs, error);
+    gradyn_tensors given[CALL_ROLES] = {[CALL_ARGUMENT] = inputs};
+    gradyn_status status = function_begin((gradyn_function *)function, DERIVE_NONE, given, error);
     return status ? status : function_expect(&function->call, true, number, output, error);
 }
 
@@ -123,9 +132,10 @@ typedef struct {
 static Plan *compile_stage(Trap *trap, const Settings *settings, void *context) {
     (void)trap;
     const StageSource *stage = context;
-    if (stage->function->fixed_because.status)
+    const char *reason = stage->function->variant->fixed_because;
+    if (reason)
         compile_notify(settings, GRADYN_WARNING, "other sizes may need another compile, because of %s",
-                       stage->function->fixed_because.message);
+                       reason);
     return compile_program(settings, &stage->trace->frame, stage->outputs.items, stage->outputs.count);
 }
 
@@ -145,6 +155,7 @@ static void make_program(Trap *trap, JitProgram *made, void *context) {
         sha256_add(&recipe.key, head, sizeof head);
         sha256_add(&recipe.key, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
     }
+    sha256_add(&recipe.key, form->promoted, signature->argument_count);
     const Outputs *outputs = program_build(program, trace, signature, recipe.settings.target);
     made->runners = KEEP(trap, &made->kept, Runner, program->stage_count);
     for (size_t stage = 0; stage < program->stage_count; stage++) {

@@ -174,8 +174,8 @@ static gradyn_status prepare(const FunctionRun *run, gradyn_error *error) {
     run->invocation->port_count = ARRAY_COUNT;
     run->invocation->directions = 1;
     gradyn_status status = clear_arrays(run, false, error);
-    for (size_t i = 0; !status && i < run->function->signature.input_count; i++)
-        status = pack_input(run, i, error);
+    for (size_t i = 0; !status && i < run->function->signature.argument_count; i++)
+        if (run->function->call.tensors[CALL_ARGUMENT][i]) status = pack_input(run, i, error);
     for (uint32_t domain = DOMAIN_FIRST_FREE; !status && domain < DOMAIN_LIMIT; domain++) {
         Link link = program->positions[domain];
         for (size_t row = 0; link.array && row < run->invocation->rows[domain]; row++)
@@ -203,12 +203,17 @@ static gradyn_status run_last_stage(const FunctionRun *run, gradyn_error *error)
 
 static bool is_reverse(const FunctionRun *run) { return run->program->derivative.mode == DERIVE_REVERSE; }
 
+/* Whether the results go by input. */
+static bool gives_gradients(const FunctionRun *run) {
+    return is_reverse(run) || run->program->derivative.mode == DERIVE_HESSIAN;
+}
+
 static RowLayout seed_layout(const FunctionRun *run, size_t number) {
     return layout_of(run, &(is_reverse(run) ? run->form->outputs : run->form->inputs)[number]);
 }
 
 static RowLayout result_layout(const FunctionRun *run, size_t number) {
-    return layout_of(run, &(is_reverse(run) ? run->form->inputs : run->form->outputs)[number]);
+    return layout_of(run, &(gives_gradients(run) ? run->form->inputs : run->form->outputs)[number]);
 }
 
 /* Writes one direction of a result to the places first + i * stride of a tensor. */
@@ -219,22 +224,35 @@ static gradyn_status unpack(const FunctionRun *run, size_t number, size_t direct
     gradyn_status status = reserve_numbers(run, layout.size, &numbers, error);
     if (status) return status;
     memset(numbers, 0, layout.size * sizeof *numbers);
-    move(run, UNPACK, is_reverse(run), &run->program->results[number], layout, direction, numbers);
+    move(run, UNPACK, gives_gradients(run), &run->program->results[number], layout, direction, numbers);
     return values_write(tensor, first, stride, numbers, layout.size, error);
+}
+
+/* Packs the call's tangents or its cotangents. `links` and `shapes` go by input or by output, as those do. */
+static gradyn_status pack_role(const FunctionRun *run, CallRole role, const Links *links, const Shape *shapes,
+                               gradyn_error *error) {
+    const Callable *call = &run->function->call;
+    for (size_t i = 0; i < call->derivative.count; i++) {
+        const gradyn_tensor *tensor = call->tensors[role][i];
+        if (!tensor) continue;
+        double *numbers;
+        gradyn_status status = reserve_numbers(run, values_count(tensor), &numbers, error);
+        if (status) return status;
+        values_read(tensor, numbers);
+        move(run, PACK, role == CALL_COTANGENT, &links[i], layout_of(run, &shapes[i]), 0, numbers);
+    }
+    return GRADYN_OK;
 }
 
 static gradyn_status run_once(const FunctionRun *run, gradyn_error *error) {
     const Callable *call = &run->function->call;
-    const gradyn_tensor **seeds = call->tensors[is_reverse(run) ? CALL_COTANGENT : CALL_TANGENT],
-                        **results = call->tensors[CALL_RESULT];
+    const gradyn_tensor **results = call->tensors[CALL_RESULT];
+    const Links *seeds = run->program->seeds,
+                *cotangents = is_reverse(run) ? seeds : run->program->cotangents;
     gradyn_status status = prepare(run, error);
     if (!status) status = clear_arrays(run, true, error);
-    for (size_t i = 0; !status && i < call->derivative.count; i++) {
-        double *numbers;
-        if (!seeds[i] || (status = reserve_numbers(run, values_count(seeds[i]), &numbers, error))) continue;
-        values_read(seeds[i], numbers);
-        move(run, PACK, is_reverse(run), &run->program->seeds[i], seed_layout(run, i), 0, numbers);
-    }
+    if (!status) status = pack_role(run, CALL_TANGENT, seeds, run->form->inputs, error);
+    if (!status) status = pack_role(run, CALL_COTANGENT, cotangents, run->form->outputs, error);
     if (!status) status = run_last_stage(run, error);
     for (size_t i = 0; !status && i < call->derivative.count; i++)
         if (results[i]) status = unpack(run, i, 0, results[i], 0, 1, error);
@@ -293,7 +311,7 @@ static gradyn_status finish(gradyn_function *function, const Jacobian *jacobian,
 
 static gradyn_status call(gradyn_function *function, DerivativeMode mode,
                           const gradyn_tensors given[CALL_ROLES], gradyn_error *error) {
-    gradyn_status status = function_begin(function, mode, given[CALL_ARGUMENT], error);
+    gradyn_status status = function_begin(function, mode, given, error);
     if (!status) status = callable_take(&function->call, given, error);
     return status ? status : finish(function, NULL, error);
 }
@@ -318,11 +336,22 @@ gradyn_status gradyn_function_vjp(gradyn_function *function, gradyn_tensors inpu
     return call(function, DERIVE_REVERSE, given, error);
 }
 
+gradyn_status gradyn_function_hvp(gradyn_function *function, gradyn_tensors inputs, gradyn_tensors cotangents,
+                                  gradyn_tensors tangents, gradyn_tensors products, gradyn_error *error) {
+    gradyn_tensors given[CALL_ROLES] = {[CALL_ARGUMENT] = inputs,
+                                        [CALL_COTANGENT] = cotangents,
+                                        [CALL_TANGENT] = tangents,
+                                        [CALL_RESULT] = products};
+    return call(function, DERIVE_HESSIAN, given, error);
+}
+
 gradyn_status gradyn_function_jacobian(gradyn_function *function, gradyn_tensors inputs, const char *of,
                                        const char *by, gradyn_mode mode, const gradyn_tensor *tensor,
                                        gradyn_error *error) {
     Jacobian jacobian;
-    gradyn_status status = function_begin(function, DERIVE_NONE, inputs, error);
+    gradyn_tensors given[CALL_ROLES] = {
+        [CALL_ARGUMENT] = inputs, [CALL_TANGENT] = {&(gradyn_tensor){.name = by}, 1}};
+    gradyn_status status = function_begin(function, DERIVE_NONE, given, error);
     if (!status) status = callable_take_jacobian(&function->call, of, by, mode, tensor, &jacobian, error);
     return status ? status : finish(function, &jacobian, error);
 }

@@ -9,7 +9,7 @@ typedef enum {
     DERIVE_NONE,    /* The values themselves. */
     DERIVE_FORWARD, /* A Jacobian-vector product: from tangents of `by` to tangents of `of`. */
     DERIVE_REVERSE, /* A vector-Jacobian product: from cotangents of `of` to gradients by `by`. */
-    DERIVE_HESSIAN  /* How the gradients by `products` change along the tangents of `by`. Kernels only. */
+    DERIVE_HESSIAN  /* How the gradients by `products` change along the tangents of `by`. */
 } DerivativeMode;
 
 /* What a tensor is to a call. */

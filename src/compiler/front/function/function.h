@@ -16,9 +16,10 @@
 
 /* signature.c: what the graph declares */
 
-/* One of the graph's inputs. */
+/* One of the graph's inputs or real initializers. */
 typedef struct {
-    size_t port; /* Its number among the graph's inputs, constants included. */
+    size_t port;  /* Its number among the graph's inputs, constants included, or among its initializers. */
+    Bytes stored; /* An initializer's tensor, still encoded. */
     bool has_shape;
     uint32_t sizes[GRADYN_MAX_RANK]; /* The number of each dynamic extent. Equal names have equal numbers. */
     const char *size_names[GRADYN_MAX_RANK];
@@ -30,13 +31,19 @@ typedef struct {
     gradyn_tensor tensor; /* Of the declared type, but its data are doubles. */
 } Bound;
 
+/* A real initializer is an input that a call may leave out. It is *promoted* in the programs of calls that
+ * name it: there it is an input of fixed shape, and in all others a constant. */
 typedef struct {
     Kept *kept;
     Bytes file;
-    gradyn_tensor *inputs, *outputs; /* As gradyn_function_info has them. */
-    Declared *declared;              /* By input. */
+    /* As gradyn_function_info has them. The real initializers follow the inputs, and whatever goes "by input"
+     * has a place for them too. */
+    gradyn_tensor *inputs, *outputs;
+    gradyn_tensor *unlisted; /* The name and type of each other initializer, for messages. */
+    Declared *declared;      /* By input. */
     Bound *constants;
-    size_t input_count, output_count, constant_count;
+    size_t input_count, output_count, constant_count, unlisted_count;
+    size_t argument_count; /* The inputs and the real initializers. */
 } Signature;
 
 /* Fills a zeroed signature, whose `kept` must be freed even after a failure. It copies the file. */
@@ -44,9 +51,10 @@ void signature_read(Trap *trap, Signature *signature, Bytes file, gradyn_tensors
 
 /* trace.c: the graph as a row program */
 
-/* A form says which axes of the inputs are rows, and fixes the extents of the others. A graph is traced once
- * for each form. */
+/* A form says which axes of the inputs are rows, fixes the extents of the others, and says which initializers
+ * are promoted. A graph is traced once for each form. */
 typedef struct {
+    bool *promoted; /* By input. An initializer that is not has no shape here. */
     Shape *inputs, *outputs;
     TensorType *output_types;
     uint32_t size_count; /* Its sizes are the first free domains. */
@@ -115,6 +123,7 @@ typedef struct {
     HostArray arrays[ARRAY_COUNT];
     Links *inputs;          /* By input. */
     Links *seeds, *results; /* By input or output, as the mode has it. */
+    Links *cotangents;      /* By output, for a Hessian, whose seeds are the tangents. */
     Link positions[DOMAIN_LIMIT];
     IndexSource *indices;
     Condition *conditions;

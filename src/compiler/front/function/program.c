@@ -23,7 +23,7 @@ typedef struct {
     Outputs *stages;
     Interner written;   /* Stages and values. */
     LIST(Place) places; /* By number in `written`. */
-    Links *inputs, *seeds, *results;
+    Links *inputs, *seeds, *cotangents, *results;
 } Builder;
 
 /* Arrays */
@@ -220,10 +220,53 @@ static void link_outputs(Builder *builder, const AskedOutputs *asked_for, const 
 
 /* Derivatives */
 
-static Value input_like(Graph *graph, Value value, Role role) {
+static Value input_like(Graph *graph, Value value, Role role, bool directed) {
     const Node *node = ir_node(graph, value);
-    return ir_input(graph,
-                    (Input){"seed", role, node->domain, .width = node->width, .directed = role == ROLE_REAL});
+    return ir_input(graph, (Input){"seed", role, node->domain, .width = node->width, .directed = directed});
+}
+
+/* The pieces of the chosen inputs that the results depend on. */
+static Values find_pieces(const Builder *builder, const bool *chosen, Values results) {
+    const uint32_t *uses = ir_count_uses(builder->graph, builder->arena, results.items, results.count);
+    Values found = {0};
+    for (size_t i = 0; i < builder->trace->pieces.count; i++) {
+        InputPiece piece = builder->trace->pieces.items[i];
+        if (uses[piece.value.id] && chosen[piece.tensor]) PUSH(builder->arena, found, piece.value);
+    }
+    return found;
+}
+
+/* The tangents of the results, along those that the caller gives. */
+static const Value *push_tangents(Builder *builder, Values results) {
+    Values moving = find_pieces(builder, builder->program->derivative.by, results);
+    Value *seeds = NEW(builder->arena, Value, moving.count),
+          *tangents = NEW(builder->arena, Value, results.count);
+    for (size_t i = 0; i < moving.count; i++) {
+        seeds[i] = input_like(builder->graph, moving.items[i], ROLE_REAL, true);
+        link_piece(builder, builder->seeds, *trace_piece(builder->trace, moving.items[i]), seeds[i]);
+    }
+    diff_forward(builder->graph, moving.items, seeds, moving.count, results.items, tangents, results.count);
+    return tangents;
+}
+
+/* The gradients by the pieces, from the cotangents that the caller gives. Those of a Hessian are the same for
+ * all directions. */
+static Values pull_cotangents(Builder *builder, const AskedOutputs *asked_for, Values pieces) {
+    Graph *graph = builder->graph;
+    Arena *arena = builder->arena;
+    bool directed = builder->program->derivative.mode == DERIVE_REVERSE;
+    size_t count = asked_for->values.count;
+    Value *seeds = NEW(arena, Value, pieces.count), *gradients = NEW(arena, Value, pieces.count);
+    Value *tangents = NEW(arena, Value, count), *cotangents = NEW(arena, Value, count);
+    for (size_t i = 0; i < pieces.count; i++) seeds[i] = input_like(graph, pieces.items[i], ROLE_SEED, false);
+    diff_forward(graph, pieces.items, seeds, pieces.count, asked_for->values.items, tangents, count);
+    for (size_t i = 0; i < count; i++)
+        cotangents[i] = ir_is_zero(graph, tangents[i])
+                            ? tangents[i]
+                            : input_like(graph, asked_for->values.items[i], ROLE_REAL, directed);
+    link_outputs(builder, asked_for, cotangents, directed ? builder->seeds : builder->cotangents);
+    diff_transpose(graph, seeds, gradients, pieces.count, tangents, cotangents, count);
+    return (Values){gradients, pieces.count, pieces.count};
 }
 
 static void link_gradient(Builder *builder, InputPiece piece, Value gradient) {
@@ -236,36 +279,20 @@ static void link_gradient(Builder *builder, InputPiece piece, Value gradient) {
     }
 }
 
+/* A Hessian's product is the tangent of a gradient. */
 static void differentiate(Builder *builder, const AskedOutputs *asked_for) {
-    Graph *graph = builder->graph;
-    Arena *arena = builder->arena;
-    bool forward = builder->program->derivative.mode == DERIVE_FORWARD;
-    size_t count = asked_for->values.count;
-    const uint32_t *uses = ir_count_uses(graph, arena, asked_for->values.items, count);
-    Values moving = {0}, seeds = {0};
-    for (size_t i = 0; i < builder->trace->pieces.count; i++) {
-        InputPiece piece = builder->trace->pieces.items[i];
-        if (!uses[piece.value.id] || !builder->program->derivative.by[piece.tensor]) continue;
-        PUSH(arena, moving, piece.value);
-        PUSH(arena, seeds, input_like(graph, piece.value, forward ? ROLE_REAL : ROLE_SEED));
-        if (forward) link_piece(builder, builder->seeds, piece, seeds.items[seeds.count - 1]);
-    }
-    if (!moving.count) return;
-    Value *tangents = NEW(arena, Value, count), *cotangents = NEW(arena, Value, count);
-    diff_forward(graph, moving.items, seeds.items, moving.count, asked_for->values.items, tangents, count);
-    if (forward) {
-        link_outputs(builder, asked_for, tangents, builder->results);
+    const Derivative *asked = &builder->program->derivative;
+    if (!asked_for->values.count) return;
+    if (asked->mode == DERIVE_FORWARD) {
+        link_outputs(builder, asked_for, push_tangents(builder, asked_for->values), builder->results);
         return;
     }
-    for (size_t i = 0; i < count; i++)
-        cotangents[i] = ir_is_zero(graph, tangents[i])
-                            ? tangents[i]
-                            : input_like(graph, asked_for->values.items[i], ROLE_REAL);
-    link_outputs(builder, asked_for, cotangents, builder->seeds);
-    Value *gradients = NEW(arena, Value, moving.count);
-    diff_transpose(graph, seeds.items, gradients, moving.count, tangents, cotangents, count);
-    for (size_t i = 0; i < moving.count; i++)
-        link_gradient(builder, *trace_piece(builder->trace, moving.items[i]), gradients[i]);
+    bool second = asked->mode == DERIVE_HESSIAN;
+    Values pieces = find_pieces(builder, second ? asked->products : asked->by, asked_for->values);
+    Values gradients = pull_cotangents(builder, asked_for, pieces);
+    const Value *results = second ? push_tangents(builder, gradients) : gradients.items;
+    for (size_t i = 0; i < pieces.count; i++)
+        link_gradient(builder, *trace_piece(builder->trace, pieces.items[i]), results[i]);
 }
 
 /* Indices and conditions */
@@ -354,7 +381,7 @@ const Outputs *program_build(FunctionProgram *program, Trace *trace, const Signa
                              Target target) {
     Graph *graph = trace->frame.graph;
     Arena *arena = arena_create(graph->trap);
-    size_t tensors = signature->input_count + signature->output_count;
+    size_t tensors = signature->argument_count + signature->output_count;
     Builder builder = {program,
                        trace,
                        signature,
@@ -365,6 +392,7 @@ const Outputs *program_build(FunctionProgram *program, Trace *trace, const Signa
                        .written.arena = arena,
                        .inputs = NEW(arena, Links, tensors),
                        .seeds = NEW(arena, Links, tensors),
+                       .cotangents = NEW(arena, Links, tensors),
                        .results = NEW(arena, Links, tensors)};
     program->index_count = trace->host.indices.count;
     program->indices = KEEP(graph->trap, program->kept, IndexSource, program->index_count);
@@ -381,6 +409,7 @@ const Outputs *program_build(FunctionProgram *program, Trace *trace, const Signa
     finish_arrays(&builder);
     program->inputs = keep_links(&builder, builder.inputs, tensors);
     program->seeds = keep_links(&builder, builder.seeds, tensors);
+    program->cotangents = keep_links(&builder, builder.cotangents, tensors);
     program->results = keep_links(&builder, builder.results, tensors);
     return builder.stages;
 }

@@ -1,4 +1,4 @@
-/* The inputs and outputs that a graph declares, and the constants bound to it. */
+/* The inputs, outputs and initializers that a graph declares, and the constants bound to it. */
 #include <math.h>
 
 #include "base/text.h"
@@ -98,8 +98,9 @@ static void read_inputs(Reading *reading, const OnnxModel *model, gradyn_tensors
     Trap *trap = reading->trap;
     Signature *signature = reading->signature;
     const gradyn_tensor **matched = match_constants(reading, model, constants);
-    signature->inputs = KEEP(trap, &signature->kept, gradyn_tensor, model->inputs.count);
-    signature->declared = KEEP(trap, &signature->kept, Declared, model->inputs.count);
+    size_t most = model->inputs.count + model->initializers.count;
+    signature->inputs = KEEP(trap, &signature->kept, gradyn_tensor, most);
+    signature->declared = KEEP(trap, &signature->kept, Declared, most);
     signature->constants = KEEP(trap, &signature->kept, Bound, constants.count);
     Interner stored = {.arena = reading->arena};
     for (size_t i = 0; i < model->initializers.count; i++)
@@ -118,9 +119,62 @@ static void read_inputs(Reading *reading, const OnnxModel *model, gradyn_tensors
     }
 }
 
+/* Reads the type and the shape of an encoded tensor, and not its numbers, which only a few calls need.
+ * Returns false if a gradyn_tensor cannot have that shape. The field numbers are those of onnx.proto. */
+static bool read_header(const Reading *reading, Bytes encoded, gradyn_tensor *tensor) {
+    ProtobufReader reader = {reading->arena, reading->signature->file.bytes, .rest = encoded};
+    tensor->type = (gradyn_type)(int32_t)protobuf_find_integer(reader, 2, 0);
+    LIST(uint64_t) dims = {0};
+    while (protobuf_next(&reader) && dims.count <= GRADYN_MAX_RANK) {
+        if (reader.field != 1) continue;
+        if (reader.encoding == PROTOBUF_VARINT) {
+            PUSH(reading->arena, dims, reader.integer);
+            continue;
+        }
+        for (ProtobufReader packed = protobuf_enter(&reader);
+             packed.rest.size && dims.count <= GRADYN_MAX_RANK;)
+            PUSH(reading->arena, dims, protobuf_take_scalar(&packed, PROTOBUF_VARINT));
+    }
+    double size = 1;
+    for (; tensor->rank < dims.count && tensor->rank < GRADYN_MAX_RANK; tensor->rank++) {
+        tensor->shape[tensor->rank] = (int64_t)dims.items[tensor->rank];
+        size *= fmax((double)dims.items[tensor->rank], 1);
+    }
+    return tensor->rank == dims.count && size <= WIRE_NUMBER_LIMIT;
+}
+
+/* An initializer that no call can name is no fault, since the graph may not need it. */
+static void read_initializers(const Reading *reading, const OnnxModel *model) {
+    Signature *signature = reading->signature;
+    signature->argument_count = signature->input_count;
+    signature->unlisted = KEEP(reading->trap, &signature->kept, gradyn_tensor, model->initializers.count);
+    /* Of several with one name the graph reads the last, and none if a constant is bound to that name. */
+    Interner names = {.arena = reading->arena};
+    size_t *last = NEW(reading->arena, size_t, model->initializers.count + signature->constant_count);
+    for (size_t i = 0; i < model->initializers.count; i++)
+        last[intern(&names, model->initializers.items[i].name.bytes,
+                    model->initializers.items[i].name.size)] = i;
+    for (const Bound *bound = signature->constants; bound < signature->constants + signature->constant_count;
+         bound++)
+        last[intern(&names, bound->tensor.name, strlen(bound->tensor.name))] = SIZE_MAX;
+    for (size_t name = 0; name < names.keys.count; name++) {
+        if (last[name] == SIZE_MAX) continue;
+        const OnnxNamed *stored = &model->initializers.items[last[name]];
+        gradyn_tensor tensor = {.name = keep_name(reading, stored->name)};
+        if (read_header(reading, stored->bytes, &tensor) && values_are_real(tensor.type)) {
+            signature->declared[signature->argument_count] =
+                (Declared){last[name], stored->bytes, .has_shape = true};
+            signature->inputs[signature->argument_count++] = tensor;
+        } else {
+            signature->unlisted[signature->unlisted_count++] = tensor;
+        }
+    }
+}
+
 void signature_read(Trap *trap, Signature *signature, Bytes file, gradyn_tensors constants) {
     Arena *arena = arena_create(trap);
     Reading reading = {trap, arena, signature, {.arena = arena}};
+    file = signature->file = (Bytes){kept_add(trap, &signature->kept, file.bytes, file.size, 1), file.size};
     OnnxModel model = wire_read_model(arena, file);
     if (!model.outputs.count || model.outputs.count > PORT_LIMIT || model.inputs.count > PORT_LIMIT)
         trap_raise(trap, GRADYN_BAD_MODEL,
@@ -131,6 +185,6 @@ void signature_read(Trap *trap, Signature *signature, Bytes file, gradyn_tensors
     for (size_t i = 0; i < model.outputs.count; i++)
         signature->outputs[signature->output_count++] = describe(&reading, &model.outputs.items[i], "output");
     trap_place(trap, "%s", "");
-    signature->file = (Bytes){kept_add(trap, &signature->kept, file.bytes, file.size, 1), file.size};
+    read_initializers(&reading, &model);
     arena_clear(arena);
 }

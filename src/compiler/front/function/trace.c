@@ -61,11 +61,12 @@ static Tensor constant_tensor(const Lowering *lowering, const gradyn_tensor *bou
                     map_numbers(lowering, bound->data, shape_size(&shape))};
 }
 
-/* By port. */
+/* By port. Each promoted initializer gets a port of its own, whose tensor takes the place of the stored one.
+ */
 static const Tensor *bind_inputs(Trace *trace, const Signature *signature, const FunctionForm *form,
-                                 size_t ports) {
+                                 OnnxModel *model) {
     Trap *trap = trace->frame.graph->trap;
-    Tensor *tensors = NEW(trace->lowering.arena, Tensor, ports);
+    Tensor *tensors = NEW(trace->lowering.arena, Tensor, model->inputs.count + signature->argument_count);
     for (size_t i = 0; i < signature->input_count; i++) {
         trap_place(trap, "input '%.80s'", signature->inputs[i].name);
         tensors[signature->declared[i].port] =
@@ -75,6 +76,13 @@ static const Tensor *bind_inputs(Trace *trace, const Signature *signature, const
         const Bound *bound = &signature->constants[i];
         trap_place(trap, "input '%.80s'", bound->tensor.name);
         tensors[bound->port] = constant_tensor(&trace->lowering, &bound->tensor);
+    }
+    for (size_t i = signature->input_count; i < signature->argument_count; i++) {
+        if (!form->promoted[i]) continue;
+        trap_place(trap, "initializer '%.80s'", signature->inputs[i].name);
+        tensors[model->inputs.count] = input_tensor(trace, i, &form->inputs[i], signature->inputs[i].type);
+        Bytes name = model->initializers.items[signature->declared[i].port].name;
+        PUSH(trace->lowering.arena, model->inputs, (OnnxPort){.name = name});
     }
     return tensors;
 }
@@ -97,8 +105,8 @@ Trace *trace_function(Trap *trap, const Signature *signature, const FunctionForm
     Bytes *names = NEW(arena, Bytes, count);
     for (size_t i = 0; i < count; i++) names[i] = model.outputs.items[i].name;
     trace->outputs = NEW(arena, Tensor, count);
-    onnx_lower_all(&trace->lowering, &model, signature->file,
-                   bind_inputs(trace, signature, form, model.inputs.count), names, trace->outputs, count);
+    const Tensor *inputs = bind_inputs(trace, signature, form, &model);
+    onnx_lower_all(&trace->lowering, &model, signature->file, inputs, names, trace->outputs, count);
     for (size_t i = 0; i < count; i++)
         trace->outputs[i] = tensor_count_rows(&trace->lowering, trace->outputs[i]);
     trap_place(trap, "%s", "");
