@@ -58,8 +58,9 @@ static Survey survey(Bench *bench, SplineShape shape, const char *text) {
         bench_parse(bench, text_format(bench->arena, "%s\nreturn %%f", text)).items[0]};
     for (uint32_t order = 1; order < shape.orders; order++)
         diff_forward(bench->graph, NULL, NULL, 0, function + order - 1, function + order, 1);
-    Survey found = {.splines = spline_tabulate(&bench->potential, bench->arena, function, 1, shape,
-                                               ROW_CUTOFF, ir_width(bench->graph, *function))};
+    Survey found = {.splines =
+                        spline_tabulate(&bench->potential, bench->arena, function, 1, shape, ROW_CUTOFF,
+                                        ir_width(bench->graph, *function), SPLINE_LONGEST)};
     const PlanInterval *interval = found.splines.intervals, *end = interval + found.splines.interval_count;
     size_t lanes = found.splines.lanes;
     double *distances = NEW(bench->arena, double, PROBES);

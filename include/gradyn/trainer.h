@@ -93,7 +93,7 @@ GRADYN_API gradyn_status gradyn_trainer_loss(gradyn_trainer *trainer, const grad
                                              size_t count, gradyn_loss *loss, gradyn_error *error);
 
 /* Writes the model as an ONNX file, whole or not at all, with the present weights and shifts. The shifts go
- * into the initializer that holds each element's energy. A graph that has none gains one, and two nodes that
+ * into the initializer that holds each element's energy. A graph that has none gains one, and the nodes that
  * add it. The file that the trainer was loaded from is refused as the path. */
 GRADYN_API gradyn_status gradyn_trainer_save(const gradyn_trainer *trainer, const char *path,
                                              gradyn_error *error);

@@ -20,6 +20,7 @@ from ._library import hosts_path, include_path, library_path, silicon_path
 from ._model import Device, Model, Table, devices
 from ._ports import Port
 from ._tensors import Declaration
+from ._trainer import Labelled, Loss, Trainer
 
 __version__ = "0.1.0"
 
@@ -36,6 +37,8 @@ __all__ = [
     "Function",
     "Ghosts",
     "Kernel",
+    "Labelled",
+    "Loss",
     "Model",
     "ModelError",
     "NotFiniteError",
@@ -44,6 +47,7 @@ __all__ = [
     "Result",
     "StructureError",
     "Table",
+    "Trainer",
     "catalogue",
     "descriptors",
     "devices",

@@ -151,8 +151,10 @@ static void describe_arrays(Plan *head, const Graph *graph, Arena *arena, const 
     for (size_t i = 0; i < count; i++) {
         const ScheduledOutput *output = &outputs[i];
         results[i] = output->value;
+        bool adds = ir_kind(ir_node(graph, output->value)) == KIND_DEPOSIT;
         head->arrays[output->place.buffer] =
-            (PlanArray){USE_WRITE, output->domain, 0, output->place.stride, output->directed};
+            (PlanArray){adds ? USE_ADD : USE_WRITE, adds ? DOMAIN_SYSTEMS : output->domain, 0,
+                        output->place.stride, output->directed};
     }
     const uint32_t *uses = ir_count_run_uses(graph, arena, results, count);
     for (Value value = {1}; value.id < graph->nodes.count; value.id++) {
@@ -177,7 +179,7 @@ static void count_kernels(Draft *draft, const Schedule *model) {
 /* The kept pairs are chosen by a program of its own, which runs before they are listed. */
 static void add_pruning(Draft *draft, const Schedule *model, Value keep, Tables *tables) {
     ScheduledOutput *output = NEW(model->arena, ScheduledOutput, 1);
-    *output = (ScheduledOutput){keep, DOMAIN_PAIRS, {ARRAY_KEEP, 1, 0, 1}, false};
+    *output = (ScheduledOutput){keep, DOMAIN_PAIRS, .place = {ARRAY_KEEP, 1, 0, 1}};
     describe_arrays(&draft->head, model->graph, model->arena, output, 1);
     draft->head.pruning = (uint32_t)tables->schedules.count;
     PUSH(model->arena, tables->schedules,
@@ -225,7 +227,9 @@ Plan *compile_assemble(const Settings *settings, const Potential *potential, con
     count_kernels(&draft, model);
 
     Constants constants = constants_create(arena, settings->target);
-    Tables tables = compile_tables(settings, potential, head->cutoff, model, &constants);
+    constants.folds = potential->graph->folds;
+    constants.bindings = finished->bindings;
+    Tables tables = compile_tables(settings, potential, finished, model, &constants);
     if (finished->keep.id) add_pruning(&draft, model, finished->keep, &tables);
     Programs programs = {arena,
                          &constants,

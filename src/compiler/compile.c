@@ -14,19 +14,8 @@ enum { ENERGY = 1, WITH_GRADIENT = 4, WITH_CURVATURE = 7, WITH_CHARGE_TANGENT = 
 
 enum { DUMPED_NUMBERS = 16 };
 
-typedef struct {
-    const Settings *settings;
-    const Potential *potential;
-    Value *results;
-    size_t passes; /* That have run. */
-    /* With a Coulomb sum: the result that it is given, and the input that it fills. */
-    const Value *charges;
-    Value potentials;
-} Pipeline;
-
-/* Applies a pass, if there is one, to so many results, then checks and dumps them. */
-static void run_pass(Pipeline *pipeline, const char *name,
-                     void (*pass)(const Potential *potential, Value *results, size_t count), size_t count) {
+void compile_pass(Pipeline *pipeline, const char *name,
+                  void (*pass)(const Potential *potential, Value *results, size_t count), size_t count) {
     Graph *graph = pipeline->potential->graph;
     if (pass) pass(pipeline->potential, pipeline->results, count);
     ir_verify(graph, pipeline->results, count, name);
@@ -87,9 +76,7 @@ static void differentiate_again(const Pipeline *pipeline, Value *energy) {
     diff_forward(graph, inputs, tangents, count, results, energy + WITH_GRADIENT, count);
 }
 
-/* Takes the part that depends on the element alone out of the energy. Reference energies can be thousands
- * of eV, and float32 would drown the rest. */
-static Value take_element_energies(const Imported *imported, double *energies) {
+Value compile_take_element_energies(const Imported *imported, double *energies) {
     Graph *graph = imported->potential.graph;
     Arena *arena = graph->arena;
     Values pending = {0}, kept = {0};
@@ -102,7 +89,8 @@ static Value take_element_energies(const Imported *imported, double *energies) {
         if (node->op == OP_CONSTANT ||
             (node->op == OP_LOOKUP && node->args[0].id == imported->potential.species.id)) {
             for (uint32_t i = 0; i < imported->element_count; i++)
-                energies[i] += factor * ir_data(graph, node)[node->op == OP_LOOKUP ? i : 0];
+                energies[i] =
+                    folds_multiply_add(graph->folds, factor, ir_known_at(graph, node, i, 0), energies[i]);
         } else if (node->op == OP_COMBINE && pending.count < 256) {
             for (uint32_t i = 0; i < node->arity; i++) {
                 PUSH(arena, pending, node->args[i]);
@@ -184,9 +172,9 @@ static Value finish_keep(Pipeline pipeline, Value keep, const Finished *model) {
     for (size_t i = 0; i < model->count; i++) results[i] = model->outputs[i].value;
     bool reverses = ir_count_uses(graph, graph->arena, results, model->count)[pipeline.potential->reverse.id];
     pipeline.results = &keep;
-    run_pass(&pipeline, "keep", opt_hoist, 1);
-    run_pass(&pipeline, "merge", opt_merge, 1);
-    if (reverses) run_pass(&pipeline, "ties", opt_settle_ties, 1);
+    compile_pass(&pipeline, "keep", opt_hoist, 1);
+    compile_pass(&pipeline, "merge", opt_merge, 1);
+    if (reverses) compile_pass(&pipeline, "ties", opt_settle_ties, 1);
     return keep;
 }
 
@@ -201,7 +189,7 @@ static void begin_coulomb(const Settings *settings, const Imported *imported, Fi
     finished->coulomb_plan = arena_copy(graph->arena, plan, plan_size(plan), 1);
     finished->head.coulomb_width = imported->coulomb_width;
     PUSH(graph->arena, finished->ports.outputs,
-         (ScheduledOutput){imported->charges, DOMAIN_ATOMS, {ARRAY_CHARGES, 1, 0, 1}, false});
+         (ScheduledOutput){imported->charges, DOMAIN_ATOMS, .place = {ARRAY_CHARGES, 1, 0, 1}});
 }
 
 /* Says where each of the results is written. */
@@ -223,7 +211,10 @@ static void list_outputs(Arena *arena, Finished *finished, const Value *results)
     finished->outputs = outputs;
 }
 
-Plan *compile_potential(const Settings *settings, const Imported *imported) {
+/* Moving factors saves operations and keeps more values alive, which 16 registers do not repay. */
+static bool moves_factors(const Target *target) { return target->caches_tile && target->registers >= 32; }
+
+Simplified compile_simplify(const Settings *settings, const Imported *imported) {
     const Potential *potential = &imported->potential;
     Graph *graph = potential->graph;
     Finished finished = {.head = begin_plan(settings, imported),
@@ -232,50 +223,69 @@ Plan *compile_potential(const Settings *settings, const Imported *imported) {
     compile_notify(settings, GRADYN_PROGRESS, "differentiating");
     Plan *head = &finished.head;
     estimate_rows(imported);
-    size_t further = finished.ports.outputs.count,
-           count = finished.count = further + (!settings->hessians    ? WITH_GRADIENT
-                                               : imported->charges.id ? WITH_CHARGE_TANGENT
-                                                                      : WITH_CURVATURE);
+    size_t further = finished.ports.outputs.count, count = further + ENERGY;
     Value *results = NEW(graph->arena, Value, further + WITH_CHARGE_TANGENT), *energy = results + further;
     for (size_t i = 0; i < further; i++) results[i] = finished.ports.outputs.items[i].value;
-    *energy = take_element_energies(imported, head->element_energies);
+    *energy = compile_take_element_energies(imported, head->element_energies);
     Pipeline pipeline = {settings, potential, results, .charges = imported->charges.id ? energy - 1 : NULL};
-    run_pass(&pipeline, "import", NULL, further + ENERGY);
-    if (imported->keep.id) run_pass(&pipeline, "narrow", opt_narrow, further + ENERGY);
-    run_pass(&pipeline, "hoist", opt_hoist, further + ENERGY);
-    run_pass(&pipeline, "products", opt_products, further + ENERGY);
-    run_pass(&pipeline, "tabulate", opt_tabulate, further + ENERGY);
-    run_pass(&pipeline, "polynomials", opt_polynomials, further + ENERGY);
-    run_pass(&pipeline, "merge", opt_merge, further + ENERGY);
-    /* Moving factors saves operations and keeps more values alive, which 16 registers do not repay. */
-    bool moves_factors = settings->target.caches_tile && settings->target.registers >= 32;
-    if (moves_factors) run_pass(&pipeline, "weights", opt_weigh_first, further + ENERGY);
-    head->depth = measure_reach(graph, results, further + ENERGY, head) +
-                  measure_reach(graph, &imported->keep, 1, head) - 1;
-    if (settings->halo) run_pass(&pipeline, "halo", drop_halo, further + ENERGY);
+    compile_pass(&pipeline, "import", NULL, count);
+    if (imported->keep.id) compile_pass(&pipeline, "narrow", opt_narrow, count);
+    compile_pass(&pipeline, "hoist", opt_hoist, count);
+    /* A trainer would have to multiply the matrices again after each update. */
+    if (!graph->folds) compile_pass(&pipeline, "products", opt_products, count);
+    /* Only a table has deposits. A pair that is computed exactly in its place has none. */
+    if (!graph->folds || !settings->exact) compile_pass(&pipeline, "tabulate", opt_tabulate, count);
+    compile_pass(&pipeline, "polynomials", opt_polynomials, count);
+    compile_pass(&pipeline, "merge", opt_merge, count);
+    if (moves_factors(&settings->target)) compile_pass(&pipeline, "weights", opt_weigh_first, count);
+    head->depth =
+        measure_reach(graph, results, count, head) + measure_reach(graph, &imported->keep, 1, head) - 1;
+    if (settings->halo) compile_pass(&pipeline, "halo", drop_halo, count);
+    return (Simplified){pipeline, finished};
+}
+
+void compile_last_passes(Pipeline *pipeline, size_t count) {
+    compile_pass(pipeline, "accumulate", opt_accumulate, count);
+    fit_memory(pipeline->settings, pipeline->potential, pipeline->results, count);
+    compile_pass(pipeline, "recompute", NULL, count);
+    compile_pass(pipeline, "slots", opt_slots, count);
+    if (moves_factors(&pipeline->settings->target))
+        compile_pass(pipeline, "constants", opt_move_constants, count);
+}
+
+Plan *compile_forces(const Imported *imported, Simplified *model) {
+    Pipeline *pipeline = &model->pipeline;
+    Finished *finished = &model->finished;
+    const Settings *settings = pipeline->settings;
+    Graph *graph = imported->potential.graph;
+    size_t further = finished->ports.outputs.count,
+           count = finished->count = further + (!settings->hessians    ? WITH_GRADIENT
+                                                : imported->charges.id ? WITH_CHARGE_TANGENT
+                                                                       : WITH_CURVATURE);
+    Value *results = pipeline->results, *energy = results + further;
     /* Only the CPU's loops have a body that leaves out what a share of 0 multiplies. */
     if (settings->hessians && settings->target.caches_tile)
-        run_pass(&pipeline, "shares", share_cross_terms, further + ENERGY);
-    differentiate(&pipeline, energy);
-    run_pass(&pipeline, "differentiate", NULL, further + WITH_GRADIENT);
-    run_pass(&pipeline, "distribute", opt_distribute, further + WITH_GRADIENT);
-    run_pass(&pipeline, "merge", opt_merge, further + WITH_GRADIENT);
+        compile_pass(pipeline, "shares", share_cross_terms, further + ENERGY);
+    differentiate(pipeline, energy);
+    compile_pass(pipeline, "differentiate", NULL, further + WITH_GRADIENT);
+    compile_pass(pipeline, "distribute", opt_distribute, further + WITH_GRADIENT);
+    compile_pass(pipeline, "merge", opt_merge, further + WITH_GRADIENT);
     if (settings->hessians) {
-        differentiate_again(&pipeline, energy);
+        differentiate_again(pipeline, energy);
         diff_drop_marks(graph, results, count);
-        run_pass(&pipeline, "differentiate", NULL, count);
-        run_pass(&pipeline, "merge", opt_merge, count);
+        compile_pass(pipeline, "differentiate", NULL, count);
+        compile_pass(pipeline, "merge", opt_merge, count);
     }
-    run_pass(&pipeline, "accumulate", opt_accumulate, count);
-    fit_memory(settings, potential, results, count);
-    run_pass(&pipeline, "recompute", NULL, count);
-    run_pass(&pipeline, "slots", opt_slots, count);
-    if (moves_factors) run_pass(&pipeline, "constants", opt_move_constants, count);
+    compile_last_passes(pipeline, count);
+    list_outputs(graph->arena, finished, results);
+    finished->coulomb_phase = ir_node(graph, pipeline->potentials)->phase;
+    if (imported->keep.id) finished->keep = finish_keep(*pipeline, imported->keep, finished);
+    return compile_assemble(settings, &imported->potential, finished);
+}
 
-    list_outputs(graph->arena, &finished, results);
-    finished.coulomb_phase = ir_node(graph, pipeline.potentials)->phase;
-    if (imported->keep.id) finished.keep = finish_keep(pipeline, imported->keep, &finished);
-    return compile_assemble(settings, potential, &finished);
+Plan *compile_potential(const Settings *settings, const Imported *imported) {
+    Simplified model = compile_simplify(settings, imported);
+    return compile_forces(imported, &model);
 }
 
 Plan *compile_program(const Settings *settings, const Potential *frame, const ScheduledOutput *outputs,
@@ -283,8 +293,8 @@ Plan *compile_program(const Settings *settings, const Potential *frame, const Sc
     ScheduledOutput *merged = arena_copy(frame->graph->arena, outputs, count, sizeof *outputs);
     Pipeline pipeline = {settings, frame, .results = NEW(frame->graph->arena, Value, count)};
     for (size_t i = 0; i < count; i++) pipeline.results[i] = outputs[i].value;
-    run_pass(&pipeline, "import", NULL, count);
-    run_pass(&pipeline, "merge", opt_merge, count);
+    compile_pass(&pipeline, "import", NULL, count);
+    compile_pass(&pipeline, "merge", opt_merge, count);
     for (size_t i = 0; i < count; i++) merged[i].value = pipeline.results[i];
     return compile_assemble(settings, frame, &(Finished){merged, .count = count});
 }

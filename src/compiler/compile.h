@@ -52,6 +52,12 @@ void compile_describe_lists(Plan *head, bool has_tables, uint32_t weights);
 
 /* assemble.c */
 
+/* Tables that several plans of one trainer read, fitted before any of them is scheduled. */
+typedef struct {
+    Values definitions;
+    Splines splines; /* Its lanes are theirs, side by side. */
+} SharedTables;
+
 /* A finished row program. Only a potential has more than outputs. */
 typedef struct {
     const ScheduledOutput *outputs;
@@ -61,6 +67,9 @@ typedef struct {
     Ports ports;
     const Plan *coulomb_plan; /* Or NULL. */
     uint32_t coulomb_phase;   /* The first that may read the potentials. */
+    /* For training. The second gets the constants that are learned. */
+    const SharedTables *shared;
+    Bindings *bindings;
 } Finished;
 
 /* Schedules the outputs, emits and builds their code, and completes the plan. */
@@ -71,6 +80,36 @@ Plan *compile_nests(Trap *trap, const Settings *settings, const Plan *head);
 
 /* The same for a plan that is only the code of one source. */
 Plan *compile_fixed(const Settings *settings, Arena *arena, const Plan *head, Text source);
+
+/* compile.c: the stages of compile_potential, between which a trainer's compile steps in */
+
+typedef struct {
+    const Settings *settings;
+    const Potential *potential;
+    Value *results;
+    size_t passes; /* That have run. */
+    /* With a Coulomb sum: the result that it is given, and the input that it fills. */
+    const Value *charges;
+    Value potentials;
+} Pipeline;
+
+/* A potential that is ready to be differentiated. Its results are its further outputs, and then the energy.
+ */
+typedef struct {
+    Pipeline pipeline;
+    Finished finished;
+} Simplified;
+
+Simplified compile_simplify(const Settings *settings, const Imported *imported);
+Plan *compile_forces(const Imported *imported, Simplified *model);
+/* Applies a pass, if there is one, to so many results, then checks and dumps them. */
+void compile_pass(Pipeline *pipeline, const char *name,
+                  void (*pass)(const Potential *potential, Value *results, size_t count), size_t count);
+/* Those that follow all derivatives. */
+void compile_last_passes(Pipeline *pipeline, size_t count);
+/* Takes the part that depends on the element alone out of the energy, and adds it to `energies`, by species.
+ * Reference energies can be thousands of eV, and float32 would drown the rest. */
+Value compile_take_element_energies(const Imported *imported, double *energies);
 
 /* far.c */
 
@@ -98,14 +137,21 @@ typedef struct {
     const Plan *exact_plan;
 } Tables;
 
-Tables compile_tables(const Settings *settings, const Potential *potential, double cutoff,
+Tables compile_tables(const Settings *settings, const Potential *potential, const Finished *finished,
                       const Schedule *model, Constants *constants);
+/* Fits the functions that the results read, with the weights as they are now. */
+SharedTables compile_shared_tables(const Settings *settings, const Potential *potential, double cutoff,
+                                   const Value *results, size_t count);
+/* The first lane of a function among them. */
+size_t compile_shared_lane(const Graph *graph, const SharedTables *tables, Value definition);
 
 /* couples.c */
 
 /* Replaces functions that read the elements of a sample with what they are for one couple. */
 void compile_for_couple(const Potential *potential, Value *values, size_t count, uint32_t center,
                         uint32_t neighbor);
+/* Moves functions of the sample to DOMAIN_FIRST_FREE, where they read the arrays of the exact plan. */
+void compile_at_distances(const Potential *potential, Value *values, size_t count);
 /* Compiles the plan that samples the tables' `functions`, and sets their columns. `values` is
  * [order][function]. */
 void compile_exact_plan(const Settings *settings, const Potential *potential, Tables *tables, Value *values,

@@ -36,13 +36,8 @@ static Value replace_inputs(void *context, Value value, const Value *args) {
     return ir_rebuild(potential->graph, value, args);
 }
 
-/* float32 samples would be too noisy to fit or verify a slope with. */
-void compile_exact_plan(const Settings *settings, const Potential *potential, Tables *tables, Value *values,
-                        uint32_t orders) {
+void compile_at_distances(const Potential *potential, Value *values, size_t count) {
     Graph *graph = potential->graph;
-    Settings wide = *settings;
-    wide.target = compile_target(settings->device, settings->arch, GRADYN_FLOAT64);
-    wide.dump = NULL;
     graph->domains[DOMAIN_FIRST_FREE].name = "distances";
     Substitution substitution = {.potential = potential};
     substitution.inputs[0] = ir_input(
@@ -51,8 +46,18 @@ void compile_exact_plan(const Settings *settings, const Potential *potential, Ta
         substitution.inputs[1 + end] =
             ir_input(graph, (Input){"element", ROLE_KEY, DOMAIN_FIRST_FREE, DOMAIN_ELEMENTS,
                                     EXACT_CENTERS + end, .stride = 1});
+    ir_rewrite(graph, values, count, replace_inputs, &substitution);
+}
+
+/* float32 samples would be too noisy to fit or verify a slope with. */
+void compile_exact_plan(const Settings *settings, const Potential *potential, Tables *tables, Value *values,
+                        uint32_t orders) {
+    Graph *graph = potential->graph;
+    Settings wide = *settings;
+    wide.target = compile_target(settings->device, settings->arch, GRADYN_FLOAT64);
+    wide.dump = NULL;
     size_t count = tables->functions.count;
-    ir_rewrite(graph, values, orders * count, replace_inputs, &substitution);
+    compile_at_distances(potential, values, orders * count);
 
     uint32_t lanes = 0;
     for (PlanFunction *function = tables->functions.items; function < tables->functions.items + count;
@@ -66,7 +71,7 @@ void compile_exact_plan(const Settings *settings, const Potential *potential, Ta
             Place place = {EXACT_RESULTS, orders * lanes, order * lanes + tables->functions.items[i].column,
                            1};
             outputs[order * count + i] =
-                (ScheduledOutput){values[order * count + i], DOMAIN_FIRST_FREE, place, false};
+                (ScheduledOutput){values[order * count + i], DOMAIN_FIRST_FREE, .place = place};
         }
     tables->exact_plan = trap_hold(graph->trap, compile_program(&wide, potential, outputs, orders * count));
 }

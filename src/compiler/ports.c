@@ -12,7 +12,7 @@ static uint32_t column_of(const Target *target, Graph *graph, Ports *ports, Valu
             return ports->outputs.items[i].place.column;
     uint32_t width = ir_width(graph, value), column = width > 1 ? target_pad(target, *stride) : *stride;
     PUSH(graph->arena, ports->outputs,
-         (ScheduledOutput){value, port->domain, {port->array, 0, column, 1}, false});
+         (ScheduledOutput){value, port->domain, .place = {port->array, 0, column, 1}});
     *stride = column + (width > 1 ? target_pad(target, width) : 1);
     return column;
 }

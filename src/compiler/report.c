@@ -23,7 +23,10 @@ void compile_dump(const Settings *settings, const char *name, Text text) {
 
 static void print_kernel(Text *text, const Schedule *schedule, const Kernel *kernel, size_t number) {
     const Graph *graph = schedule->graph;
-    text_add(text, "kernel_%zu: %s on %s[%u]", number, kernel->siblings ? "product" : "loop",
+    text_add(text, "kernel_%zu: %s on %s[%u]", number,
+             kernel->siblings   ? "product"
+             : kernel->deposits ? "deposits"
+                                : "loop",
              graph->domains[kernel->domain].name, kernel->width);
     if (kernel->siblings)
         text_add(text, ", depth %zu, %zu members",

@@ -13,11 +13,9 @@ static const Schedule *schedule_exact(const Schedule *model, uint32_t table, con
         const Function *function = &model->functions.items[i];
         for (uint32_t order = 0; function->table == table && order < model->orders; order++)
             PUSH(model->arena, outputs,
-                 (ScheduledOutput){values[order * model->functions.count + i],
-                                   DOMAIN_SAMPLES,
-                                   {ARRAY_EXACT, model->orders * stride, order * stride + function->column,
-                                    function->spread},
-                                   false});
+                 (ScheduledOutput){values[order * model->functions.count + i], DOMAIN_SAMPLES,
+                                   .place = {ARRAY_EXACT, model->orders * stride,
+                                             order * stride + function->column, function->spread}});
     }
     return schedule_program(model->arena, model->graph, model->target, outputs.items, outputs.count);
 }
@@ -63,7 +61,7 @@ static Splines fit(const Potential *potential, const Schedule *model, const Valu
     }
     return spline_tabulate(potential, model->arena, fitted.items, functions,
                            (SplineShape){model->target.real_size, model->orders, model->support}, cutoff,
-                           lanes);
+                           lanes, SPLINE_LONGEST);
 }
 
 static void place(Tables *tables, const Schedule *model, Constants *constants) {
@@ -80,12 +78,13 @@ static void place(Tables *tables, const Schedule *model, Constants *constants) {
     places->zeros = constants_reserve(constants, widest * 2 * model->support);
 }
 
-static void fill(Tables *tables, const Schedule *model, Constants *constants) {
+static void fill(Tables *tables, const Schedule *model, const SharedTables *shared, Constants *constants) {
     const Splines *splines = &tables->splines;
     for (size_t i = 0, first = 0, fitted = 0; i < model->functions.count; i++) {
         const Function *function = &model->functions.items[i];
         PlanTable *table = &tables->tables.items[function->table];
         uint32_t width = ir_width(model->graph, function->definition);
+        if (shared) first = compile_shared_lane(model->graph, shared, function->definition);
         ConstantPlace place = {tables->places.offsets[function->table] + function->column,
                                (uint32_t)table->stride, function->spread};
         if (table->by_couple)
@@ -104,7 +103,7 @@ static void fill(Tables *tables, const Schedule *model, Constants *constants) {
     }
 }
 
-Tables compile_tables(const Settings *settings, const Potential *potential, double cutoff,
+Tables compile_tables(const Settings *settings, const Potential *potential, const Finished *finished,
                       const Schedule *model, Constants *constants) {
     Arena *arena = model->arena;
     Tables tables = {0};
@@ -123,13 +122,69 @@ Tables compile_tables(const Settings *settings, const Potential *potential, doub
     }
     if (!count || settings->exact) return tables;
     compile_notify(settings, GRADYN_PROGRESS, "fitting tables");
-    tables.splines = fit(potential, model, values, cutoff);
+    tables.splines =
+        finished->shared ? finished->shared->splines : fit(potential, model, values, finished->head.cutoff);
     place(&tables, model, constants);
-    fill(&tables, model, constants);
+    fill(&tables, model, finished->shared, constants);
     Values by_couple = {0};
     for (size_t i = 0; i < model->orders * count; i++)
         if (model->tables.items[model->functions.items[i % count].table].by_couple)
             PUSH(arena, by_couple, values[i]);
     if (by_couple.count) compile_exact_plan(settings, potential, &tables, by_couple.items, model->orders);
     return tables;
+}
+
+typedef struct {
+    Graph *graph;
+    const double *slots;
+} Present;
+
+/* A rule for ir_rewrite: puts the present value in place of each learned number. */
+static Value settle(void *context, Value value, const Value *args) {
+    const Present *present = context;
+    Graph *graph = present->graph;
+    const Node *node = ir_node(graph, value);
+    if (!node->has_weights) return ir_rebuild(graph, value, args);
+    size_t count = graph->data.keys.items[node->detail].size / sizeof(double);
+    double *numbers = arena_copy(graph->arena, ir_data(graph, node), count, sizeof *numbers);
+    for (size_t i = 0; i < count; i++)
+        if (folds_is_learned(graph->folds, numbers[i]))
+            numbers[i] = present->slots[folds_slot(graph->folds, numbers[i])];
+    if (node->op == OP_CONSTANT) return ir_constant(graph, numbers, node->width);
+    return ir_linear(graph, (Linear){{0}, args, node->arity, numbers, node->width});
+}
+
+SharedTables compile_shared_tables(const Settings *settings, const Potential *potential, double cutoff,
+                                   const Value *results, size_t count) {
+    /* The functions will change, so the grid is not left coarse where they happen to be smooth now. */
+    enum { FEWEST_INTERVALS = 64 };
+    Graph *graph = potential->graph;
+    SharedTables tables = {0};
+    const uint32_t *uses = ir_count_run_uses(graph, graph->arena, results, count);
+    size_t lanes = 0;
+    for (uint32_t id = 1; id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        if (!uses[id] || node->op != OP_SPLINE) continue;
+        PUSH(graph->arena, tables.definitions, (Value){node->detail});
+        lanes += node->width;
+    }
+    size_t functions = tables.definitions.count;
+    if (!functions) return tables;
+    compile_notify(settings, GRADYN_PROGRESS, "fitting tables");
+    Value *values = NEW(graph->arena, Value, SPLINE_ORDERS * functions);
+    memcpy(values, tables.definitions.items, functions * sizeof *values);
+    ir_rewrite(graph, values, functions, settle,
+               &(Present){graph, folds_present(graph->folds, graph->arena)});
+    diff_forward(graph, NULL, NULL, 0, values, values + functions, functions);
+    SplineShape shape = {settings->target.real_size, SPLINE_ORDERS, settings->target.spline_support};
+    tables.splines = spline_tabulate(potential, graph->arena, values, functions, shape, cutoff, lanes,
+                                     cutoff / FEWEST_INTERVALS);
+    return tables;
+}
+
+size_t compile_shared_lane(const Graph *graph, const SharedTables *tables, Value definition) {
+    for (size_t i = 0, lane = 0; i < tables->definitions.count;
+         lane += ir_width(graph, tables->definitions.items[i++]))
+        if (tables->definitions.items[i].id == definition.id) return lane;
+    trap_raise(graph->trap, GRADYN_INTERNAL_ERROR, "a function has no table");
 }

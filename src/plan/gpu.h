@@ -50,6 +50,8 @@ typedef struct {
     uint32_t is_product, module, word, joined;
     uint32_t domain, threads, copies;
     uint32_t large_depth, large_width; /* Of a product that the vendor's BLAS may take. Else 0. */
+    uint32_t
+        is_deposit; /* It is described like a product, and has `copies` groups however many rows there are. */
 } PlanLaunch;
 
 #endif

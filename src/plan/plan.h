@@ -35,7 +35,7 @@ typedef struct {
 } PlanBuffer;
 
 typedef enum {
-    STEP_KERNEL, /* Runs kernel `subject`. */
+    STEP_KERNEL, /* Runs kernel `subject`. If it adds to the array `target`, tiles run it in their order. */
     STEP_CLEAR,  /* Readies the tile's rows of `buffer` for a reduction. */
     STEP_EXACT,  /* Computes the functions of table `subject` into `buffer`, for the tile's exact pairs. */
     STEP_MERGE,  /* Reduces the partial sums in `buffer` through the index `subject` into `target`, tile after
@@ -60,8 +60,9 @@ typedef struct {
 
 typedef enum {
     USE_NONE,
-    USE_READ, /* This and the next are reals, and the rest int32. */
+    USE_READ, /* This and the next two are reals, and the rest int32. */
     USE_WRITE,
+    USE_ADD,     /* Deposits are added to what it holds. */
     USE_KEY,     /* An index that nothing is summed through. */
     USE_OFFSETS, /* It has one item more than its domain has rows. */
     USE_SORTED,  /* This and the next two are indices, as the IR's roles describe them. */
@@ -77,7 +78,7 @@ typedef struct {
 } PlanArray;
 
 static inline bool plan_is_real(const PlanArray *array) {
-    return array->use == USE_READ || array->use == USE_WRITE;
+    return array->use == USE_READ || array->use == USE_WRITE || array->use == USE_ADD;
 }
 
 /* The reals or integers that an array has, for one direction. */
@@ -166,7 +167,13 @@ typedef enum {
     SECTION_FUNCTIONS,
     SECTION_EXACT_PLAN,
     SECTION_COULOMB_PLAN, /* The kernels of the Coulomb sum, for a model that has `coulomb_width`. */
-    SECTION_LAUNCHES,     /* This and the next are for GPUs: see gpu.h. */
+    SECTION_TRAINING,     /* This and the next five are for weights that can change: see training.h. */
+    SECTION_FOLDS,
+    SECTION_BINDINGS,
+    SECTION_LOSS_PLAN,
+    SECTION_KNOT_PLAN,
+    SECTION_KNOT_LOSS_PLAN,
+    SECTION_LAUNCHES, /* This and the next are for GPUs: see gpu.h. */
     SECTION_WORDS,
     SECTION_CODE,
     SECTION_COUNT

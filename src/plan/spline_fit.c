@@ -73,7 +73,8 @@ Fit fit_create(const Functions *functions, Arena *arena, Edges edges) {
     /* A value that is not finite would spread to every coefficient. Its neighbourhood fails the check. */
     for (size_t i = 0; i < fit.grid.splines * functions->lanes; i++)
         if (!(fabs(values[i]) < 1e30)) values[i] = 0;
-    fit.coefficients = grid_interpolate(arena, &fit.grid, values, functions->lanes);
+    fit.coefficients = arena_allocate(arena, 2 * fit.grid.splines, functions->lanes * sizeof *values);
+    grid_interpolate(&fit.grid, values, fit.coefficients, functions->lanes);
     fit.distances = NEW(arena, double, fit.grid.count *CHECKS);
     for (size_t i = 0; i < fit.grid.count * CHECKS; i++) {
         const PlanInterval *interval = &fit.grid.intervals[i / CHECKS];

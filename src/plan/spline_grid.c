@@ -63,26 +63,14 @@ static void add_piece(SplineGrid *grid, Piece piece) {
     grid->count += (size_t)piece.intervals;
 }
 
-SplineGrid grid_create(Arena *arena, Edges edges, uint32_t support) {
-    size_t most = edges.count * support;
-    SplineGrid grid = {NEW(arena, PlanInterval, edges.count), support, .sites = NEW(arena, double, most),
-                       .interval_of = NEW(arena, uint32_t, most)};
-    for (size_t first = 0, end = 1; end < edges.count; end++) {
-        if (!edges.items[end].is_break) continue;
-        add_piece(&grid, (Piece){edges.items + first, (ptrdiff_t)(end - first), (int)support - 1});
-        first = end;
-    }
-    return grid;
-}
-
 static void subtract(double *restrict from, const double *restrict other, double factor, size_t count) {
     for (size_t i = 0; factor != 0 && i < count; i++) from[i] -= factor * other[i];
 }
 
-/* The matrix is totally positive, so elimination needs no pivoting. band[i][degree] is its diagonal. */
-double *grid_interpolate(Arena *arena, const SplineGrid *grid, double *values, size_t lanes) {
+/* The matrix is totally positive, so elimination needs no pivoting. */
+static void factor(SplineGrid *grid, Arena *arena) {
     size_t degree = grid->support - 1, rows = grid->splines;
-    double(*band)[2 * SPLINE_MOST_SUPPORT] = arena_allocate(arena, rows, sizeof *band);
+    SplineBand *band = grid->band = NEW(arena, SplineBand, rows);
     for (size_t row = 0; row < rows; row++) {
         const PlanInterval *interval = &grid->intervals[grid->interval_of[row]];
         double weights[SPLINE_MOST_ORDERS][SPLINE_MOST_SUPPORT] = {{0}};
@@ -93,19 +81,54 @@ double *grid_interpolate(Arena *arena, const SplineGrid *grid, double *values, s
     }
     for (size_t row = 0; row < rows; row++)
         for (size_t below = 1; below <= degree && row + below < rows; below++) {
-            double factor = band[row + below][degree - below] / band[row][degree];
-            subtract(&band[row + below][degree - below], &band[row][degree], factor, grid->support);
-            subtract(values + (row + below) * lanes, values + row * lanes, factor, lanes);
+            double *lower = &band[row + below][degree - below];
+            *lower /= band[row][degree];
+            subtract(lower + 1, &band[row][degree + 1], *lower, degree);
         }
-    double *table = arena_allocate(arena, 2 * rows, lanes * sizeof *table);
+}
+
+SplineGrid grid_create(Arena *arena, Edges edges, uint32_t support) {
+    size_t most = edges.count * support;
+    SplineGrid grid = {NEW(arena, PlanInterval, edges.count), support, .sites = NEW(arena, double, most),
+                       .interval_of = NEW(arena, uint32_t, most)};
+    for (size_t first = 0, end = 1; end < edges.count; end++) {
+        if (!edges.items[end].is_break) continue;
+        add_piece(&grid, (Piece){edges.items + first, (ptrdiff_t)(end - first), (int)support - 1});
+        first = end;
+    }
+    factor(&grid, arena);
+    return grid;
+}
+
+void grid_interpolate(const SplineGrid *grid, double *values, double *table, size_t lanes) {
+    size_t degree = grid->support - 1, rows = grid->splines;
+    for (size_t row = 0; row < rows; row++)
+        for (size_t below = 1; below <= degree && row + below < rows; below++)
+            subtract(values + (row + below) * lanes, values + row * lanes,
+                     grid->band[row + below][degree - below], lanes);
     for (size_t row = rows; row-- > 0;) {
         double *own = values + row * lanes;
         for (size_t after = 1; after <= degree && row + after < rows; after++)
-            subtract(own, own + after * lanes, band[row][degree + after], lanes);
+            subtract(own, own + after * lanes, grid->band[row][degree + after], lanes);
         for (size_t lane = 0; lane < lanes; lane++) {
-            table[2 * row * lanes + lane] = own[lane] /= band[row][degree];
-            if (row + 1 < rows) table[(2 * row + 1) * lanes + lane] = own[lanes + lane] - own[lane];
+            table[2 * row * lanes + lane] = own[lane] /= grid->band[row][degree];
+            table[(2 * row + 1) * lanes + lane] = row + 1 < rows ? own[lanes + lane] - own[lane] : 0;
         }
     }
-    return table;
+}
+
+void grid_interpolate_back(const SplineGrid *grid, double *by_values, const double *by_table, size_t lanes) {
+    size_t degree = grid->support - 1, rows = grid->splines;
+    for (size_t row = 0; row < rows; row++) {
+        double *own = memcpy(by_values + row * lanes, by_table + 2 * row * lanes, lanes * sizeof *own);
+        if (row + 1 < rows) subtract(own, by_table + (2 * row + 1) * lanes, 1, lanes);
+        if (row) subtract(own, by_table + (2 * row - 1) * lanes, -1, lanes);
+        for (size_t before = 1; before <= degree && before <= row; before++)
+            subtract(own, own - before * lanes, grid->band[row - before][degree + before], lanes);
+        for (size_t lane = 0; lane < lanes; lane++) own[lane] /= grid->band[row][degree];
+    }
+    for (size_t row = rows; row-- > 0;)
+        for (size_t below = 1; below <= degree && row + below < rows; below++)
+            subtract(by_values + row * lanes, by_values + (row + below) * lanes,
+                     grid->band[row + below][degree - below], lanes);
 }

@@ -14,16 +14,22 @@ typedef struct {
 
 typedef LIST(Edge) Edges;
 
+/* A row of a banded matrix. Its diagonal is at the splines' degree. */
+typedef double SplineBand[2 * SPLINE_MOST_SUPPORT];
+
 typedef struct {
     PlanInterval *intervals;
     uint32_t support;
     size_t count, splines;
     double *sites;         /* By B-spline: where the spline is made to agree with the function. */
     uint32_t *interval_of; /* By B-spline: the interval of its site. */
+    SplineBand *band;      /* By site: the LU factors of the B-splines' values at the sites. */
 } SplineGrid;
 
 SplineGrid grid_create(Arena *arena, Edges edges, uint32_t support);
-/* Returns the table, [2 * splines][lane], for the functions' values at the sites, which it overwrites. */
-double *grid_interpolate(Arena *arena, const SplineGrid *grid, double *values, size_t lanes);
+/* Fills the table, [2 * splines][lane], for the functions' values at the sites, which it overwrites. */
+void grid_interpolate(const SplineGrid *grid, double *values, double *table, size_t lanes);
+/* Its transpose: from a gradient by the table to that by the values. */
+void grid_interpolate_back(const SplineGrid *grid, double *by_values, const double *by_table, size_t lanes);
 
 #endif

@@ -137,6 +137,8 @@ struct Device {
     gradyn_status (*load)(const Device *device, int number, const DeviceCode *beside, const Plan *plan,
                           DeviceCode **loaded, gradyn_error *error);
     void (*unload)(DeviceCode *loaded);
+    /* Takes over a change to the plan's constants. NULL for a device that reads them where they are. */
+    gradyn_status (*refresh)(DeviceCode *loaded, gradyn_error *error);
     gradyn_status (*create)(const DeviceCode *loaded, const DeviceState *beside,
                             const gradyn_evaluator_options *options, DeviceState **workspace,
                             gradyn_error *error);

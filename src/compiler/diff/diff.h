@@ -19,6 +19,8 @@ void diff_transpose(Graph *graph, const Value *seeds, Value *seed_cotangents, si
 
 /* The gradient, by each input, of the sum of a scalar over all its rows. */
 void diff_gradient(Graph *graph, Value result, const Value *inputs, Value *gradients, size_t count);
+/* The same by all learned numbers, as deposits. One that is listed twice counts twice. */
+Values diff_deposits(Graph *graph, Value result);
 
 /* A product a b adds two cross terms to a Hessian, and each is the other's transpose. Let a depend on its own
  * row's inputs alone, and b on other rows too. If a direction moves few inputs, the term with a's tangent is

@@ -124,8 +124,10 @@ void diff_transpose(Graph *graph, const Value *seeds, Value *seed_cotangents, si
 void diff_gradient(Graph *graph, Value result, const Value *inputs, Value *gradients, size_t count) {
     Value *seeds = NEW(graph->arena, Value, count), tangent, one = ir_number(graph, 1);
     for (size_t i = 0; i < count; i++)
-        seeds[i] = ir_input(
-            graph, (Input){.name = "seed", .role = ROLE_SEED, .domain = ir_node(graph, inputs[i])->domain});
+        seeds[i] = ir_input(graph, (Input){.name = "seed",
+                                           .role = ROLE_SEED,
+                                           .domain = ir_node(graph, inputs[i])->domain,
+                                           .width = ir_width(graph, inputs[i])});
     diff_forward(graph, inputs, seeds, count, &result, &tangent, 1);
     diff_transpose(graph, seeds, gradients, count, &tangent, &one, 1);
 }

@@ -248,7 +248,7 @@ Spot access_find(Printer *printer, Value value) {
         return on_row(printer, access_place_of(schedule, value), "row");
     if (node->op == OP_GATHER) return find_gathered(printer, node);
     if (node->op == OP_PICK) return find_picked(printer, node);
-    bool computed = node->op == OP_SPLINE || (node->op == OP_CONSTANT && node->width == 1);
+    bool computed = node->op == OP_SPLINE || constants_is_literal(node);
     return computed ? (Spot){0} : find_known(printer, node);
 }
 

@@ -17,7 +17,9 @@ size_t constants_reserve(Constants *constants, size_t count) {
 }
 
 static void put(Constants *constants, size_t at, double number) {
-    if (constants->target.real_size == sizeof(double))
+    if (constants->folds && folds_scan(constants->folds, &number, 1))
+        folds_bind(constants->arena, constants->bindings, at, number);
+    else if (constants->target.real_size == sizeof(double))
         ((double *)constants->reals)[at] = number;
     else
         ((float *)constants->reals)[at] =
@@ -45,7 +47,7 @@ static void add_group(Constants *constants, const Graph *graph, const Kernel *ke
     for (size_t i = 0; i < kernel->body.count; i++) {
         const Node *node = ir_node(graph, kernel->body.items[i]);
         uint32_t key[] = {node->detail, node->width};
-        if (node->op != op || node->width != width) continue;
+        if (node->op != op || node->width != width || constants_is_literal(node)) continue;
         if (intern(&constants->known, key, sizeof key) < constants->places.count + fresh.count) continue;
         PUSH(constants->arena, fresh, kernel->body.items[i]);
         if (ir_key_rows(graph, ir_key(graph, node)) > rows) rows = ir_key_rows(graph, ir_key(graph, node));
@@ -64,6 +66,7 @@ static void add_group(Constants *constants, const Graph *graph, const Kernel *ke
 
 void constants_add_body(Constants *constants, const Graph *graph, const Kernel *kernel) {
     add_group(constants, graph, kernel, OP_LOOKUP, 1);
+    add_group(constants, graph, kernel, OP_CONSTANT, 1);
     if (kernel->width == 1) return;
     add_group(constants, graph, kernel, OP_LOOKUP, kernel->width);
     add_group(constants, graph, kernel, OP_CONSTANT, kernel->width);

@@ -17,7 +17,15 @@ typedef struct {
     size_t count, capacity;
     Interner known; /* What has been placed. */
     LIST(ConstantPlace) places;
+    /* For training. A learned number is left at zero, and gets a binding. */
+    Folds *folds;
+    Bindings *bindings;
 } Constants;
+
+/* Whether the node is a number that is written in the source, and needs no place. */
+static inline bool constants_is_literal(const Node *node) {
+    return node->op == OP_CONSTANT && node->width == 1 && !node->has_weights;
+}
 
 Constants constants_create(Arena *arena, Target target);
 /* Room for zeroed reals, from the start of a cache line. */

@@ -28,6 +28,15 @@ static void add_passes(const Programs *programs, Arena *scratch, Emitted *emitte
     }
 }
 
+static void add_deposits(Text *text, const Emitter *emitter, const Schedule *schedule, uint32_t number,
+                         const char *name) {
+    Words words = {0};
+    emit_deposits(emitter, schedule, &schedule->kernels.items[number], &words);
+    text_add(text, "void %s(const Launch *launch) {\nstatic const int words[] = {", name);
+    for (size_t i = 0; i < words.count; i++) text_add(text, "%d, ", words.items[i]);
+    text_add(text, "};\ndeposit(launch, (const Deposits *)words);\n}\n");
+}
+
 Emitted emit_cpu(const Programs *programs) {
     Arena *arena = programs->arena, *scratch = arena_create(arena_trap(arena));
     const Target *target = &programs->constants->target;
@@ -38,7 +47,7 @@ Emitted emit_cpu(const Programs *programs) {
                                       "#define ARRAY_COUPLE_TABLES %d\n%s%s%s",
                                       target->real_size, target->lanes, ARRAY_EXACT, ARRAY_COUPLE_TABLES,
                                       embedded_launch, embedded_cpu_prelude, embedded_cpu_columns);
-    Text shared = {.arena = arena}, table = {.arena = arena};
+    Text shared = {.arena = arena}, deposits = {.arena = arena}, table = {.arena = arena};
     text_add(&shared, "%s#define PANEL %u\n#define KEY_DEPTH %d\n#define WEIGHT_UNIT %d\n%s%s%s%s%s", prelude,
              panel, EMIT_KEY_DEPTH, EMIT_WEIGHT_UNIT, embedded_cpu_product, embedded_cpu_blocks,
              embedded_cpu_merge, embedded_cpu_symbols, embedded_cpu_spin);
@@ -50,6 +59,11 @@ Emitted emit_cpu(const Programs *programs) {
         for (uint32_t number = 0; number < schedule->kernels.count; number++) {
             const char *name = text_format(scratch, "kernel_%zu", total++);
             text_add(&table, "%s, ", name);
+            if (schedule->kernels.items[number].deposits) {
+                add_deposits(&deposits, &emitter, schedule, number, name);
+                text_add(&shared, "void %s(const Launch *launch);\n", name);
+                continue;
+            }
             Printer printer = printer_create(&emitter, schedule, scratch, number);
             if (printer.kernel->siblings) {
                 emit_cpu_product(&shared, &printer, panel, name);
@@ -59,6 +73,12 @@ Emitted emit_cpu(const Programs *programs) {
             }
             arena_clear(scratch);
         }
+    }
+    if (deposits.size) {
+        PUSH(arena, emitted.sources, (Text){.arena = arena});
+        text_add(&emitted.sources.items[emitted.sources.count - 1],
+                 "%s#define KEY_DEPTH %d\n#define ARRAY_DEPOSITS %d\n%s%s%s", prelude, EMIT_KEY_DEPTH,
+                 ARRAY_DEPOSITS, embedded_deposit_layout, embedded_cpu_deposit, deposits.bytes);
     }
     add_passes(programs, scratch, &emitted, &shared, &table);
     text_add(&shared,

@@ -49,7 +49,7 @@ static size_t run_length(const MovedColumn *columns, size_t count) {
 
 static const char *read_scalar(Printer *printer, Value value) {
     const Scalars *scalars = printer->loop;
-    if (ir_node(scalars->loop->graph, value)->op == OP_CONSTANT)
+    if (constants_is_literal(ir_node(scalars->loop->graph, value)))
         return text_format(printer->arena, "splat(%s)", access_read(printer, value));
     return text_format(printer->arena, "load(in + %u * LANES)", scalars->input_of[value.id]);
 }
@@ -64,7 +64,7 @@ static const char *print_inputs(Scalars *scalars) {
     Printer *copier = &scalars->copier;
     for (size_t i = 0; i < loop->kernel->body.count; i++) {
         Value value = loop->kernel->body.items[i];
-        if (copier->order.forms[value.id] == FORM_READ && ir_node(loop->graph, value)->op != OP_CONSTANT)
+        if (copier->order.forms[value.id] == FORM_READ && !constants_is_literal(ir_node(loop->graph, value)))
             PUSH(copier->arena, scalars->inputs, (MovedColumn){access_find(copier, value), value.id});
     }
     const MovedColumn *inputs = scalars->inputs.items;

@@ -51,10 +51,18 @@ enum { EMIT_GPU_BATCH = 16 };
 /* Appends the function `name`. If it `peels`, the threads in the interior get a loop of their own. */
 void emit_pass(Text *text, Arena *arena, const Pass *pass, bool peels, const char *name);
 
+/* deposit.c */
+
+/* Appends the words that describe a kernel's deposits, as embedded/deposit_layout.h declares them. Returns
+ * how many numbers they add to, for one key. */
+size_t emit_deposits(const Emitter *emitter, const Schedule *schedule, const Kernel *kernel, Words *words);
+
 /* product.c */
 
 enum { EMIT_KEY_DEPTH = 4, EMIT_WEIGHT_UNIT = 8, EMIT_PRODUCT_WORDS = 7 + EMIT_KEY_DEPTH };
 
+/* Appends how many index arrays lead from a row to its key, and which. */
+void emit_key(Arena *arena, const Graph *graph, Value key, Words *words);
 /* Packs a product's weights in panels of so many vectors, and appends the words that describe it: a
  * `Product` and its `Operand`s, as the embedded routines declare them. */
 void emit_product(const Emitter *emitter, const Schedule *schedule, const Kernel *kernel, uint32_t panel,

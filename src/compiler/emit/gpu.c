@@ -109,6 +109,18 @@ static void add_products(Emitted *emitted, WaveRange wave) {
     }
 }
 
+static void add_deposits(Emitted *emitted, WaveRange wave) {
+    const Kernel *kernel = &wave.schedule->kernels.items[wave.first];
+    PlanLaunch launch = {.is_deposit = true,
+                         .module = MODULE_PLAN,
+                         .word = (uint32_t)emitted->words.count,
+                         .joined = 1,
+                         .domain = kernel->domain};
+    size_t threads = emit_deposits(wave.emitter, wave.schedule, kernel, &emitted->words);
+    launch.copies = (uint32_t)((threads + GPU_GROUP - 1) / GPU_GROUP);
+    PUSH(wave.emitter->constants->arena, emitted->launches, launch);
+}
+
 static void add_loops(Emitted *emitted, WaveRange wave, Arena *scratch, const char *prelude) {
     Arena *arena = wave.emitter->constants->arena;
     const Target *target = &wave.schedule->target;
@@ -170,14 +182,19 @@ Emitted emit_gpu(const Programs *programs) {
     if (programs->count || programs->is_potential)
         text_add(&fixed[MODULE_PLAN], "%s%s%s%s", common, embedded_gpu_lanes, embedded_gpu_merge,
                  embedded_gpu_product);
+    bool deposits = false;
     Emitter emitter = {&dialect, programs->constants, programs->tables, 0};
     for (size_t program = 0; program < programs->count; program++) {
         const Schedule *schedule = &programs->schedules[program];
         for (WaveRange wave = {&emitter, schedule, 0, 0}; wave.first < schedule->kernels.count;
              wave.first = wave.end) {
             wave.end = schedule_end_of_wave(schedule, wave.first);
-            if (schedule->kernels.items[wave.first].siblings)
+            const Kernel *kernel = &schedule->kernels.items[wave.first];
+            deposits |= kernel->deposits;
+            if (kernel->siblings)
                 add_products(&emitted, wave);
+            else if (kernel->deposits)
+                add_deposits(&emitted, wave);
             else
                 add_loops(&emitted, wave, scratch, prelude);
         }
@@ -188,6 +205,9 @@ Emitted emit_gpu(const Programs *programs) {
         text_add(&emitted.sources.items[MODULE_PLAN], "%s", embedded_gpu_blas);
         break;
     }
+    if (deposits)
+        text_add(&emitted.sources.items[MODULE_PLAN], "#define ARRAY_DEPOSITS %d\n%s%s", ARRAY_DEPOSITS,
+                 embedded_deposit_layout, embedded_gpu_deposit);
     add_passes(programs, scratch, &emitted, common);
     return emitted;
 }

@@ -25,8 +25,7 @@ static size_t add_factors(Constants *constants, const Schedule *schedule, const 
     return place.offset;
 }
 
-/* How many index arrays lead from a row to its key, and which. */
-static void add_keys(Arena *arena, const Graph *graph, Value key, Words *words) {
+void emit_key(Arena *arena, const Graph *graph, Value key, Words *words) {
     size_t keys[1 + EMIT_KEY_DEPTH] = {0};
     while (key.id) {
         if (keys[0] == EMIT_KEY_DEPTH)
@@ -50,7 +49,7 @@ void emit_product(const Emitter *emitter, const Schedule *schedule, const Kernel
                      target_pad(&schedule->target, kernel->width) / schedule->target.lanes,
                      constants_add_weights(emitter->constants, graph, kernel, panel) / EMIT_WEIGHT_UNIT};
     add_words(emitter->constants->arena, words, head, COUNT_OF(head));
-    add_keys(emitter->constants->arena, graph, first.key, words);
+    emit_key(emitter->constants->arena, graph, first.key, words);
     for (size_t root = 0; root < kernel->roots.count; root += kernel->siblings) {
         Linear linear = ir_linear_of(graph, kernel->roots.items[root].value);
         for (size_t i = 0; i < linear.count; i++)

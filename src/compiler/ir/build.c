@@ -12,8 +12,6 @@ static Value unsplat(const Graph *graph, Value value) {
     return node->op == OP_SPLAT ? node->args[0] : value;
 }
 
-static bool is_known(const Node *node) { return node->op == OP_CONSTANT || node->op == OP_LOOKUP; }
-
 /* The domain and width of a lane-by-lane operation on these values. */
 static Node join(const Graph *graph, Op op, const Value *args, size_t count) {
     Node joined = {.op = op, .width = 1, .arity = (uint32_t)count, .args = args};
@@ -35,14 +33,14 @@ static Node join(const Graph *graph, Op op, const Value *args, size_t count) {
 }
 
 Value ir_number(Graph *graph, double number) {
-    number += 0.0; /* Turns -0 into 0, so that there is one node for zero. */
+    if (number == 0) number = 0; /* Turns -0 into 0, so that there is one node for zero. */
     return ir_add_node(graph,
                        (Node){.op = OP_CONSTANT, .width = 1, .detail = ir_add_data(graph, &number, 1)});
 }
 
 Value ir_constant(Graph *graph, const double *lanes, uint32_t width) {
     bool uniform = true;
-    for (uint32_t lane = 1; lane < width; lane++) uniform &= lanes[lane] == lanes[0];
+    for (uint32_t lane = 1; lane < width; lane++) uniform &= folds_same(lanes[lane], lanes[0]);
     if (uniform) return ir_splat(graph, ir_number(graph, lanes[0]), width);
     return ir_add_node(graph,
                        (Node){.op = OP_CONSTANT, .width = width, .detail = ir_add_data(graph, lanes, width)});
@@ -50,7 +48,7 @@ Value ir_constant(Graph *graph, const double *lanes, uint32_t width) {
 
 Value ir_lookup(Graph *graph, Value key, const double *table, uint32_t width) {
     size_t size = (size_t)ir_key_rows(graph, key) * width, same = width;
-    while (same < size && table[same] == table[same - width]) same++;
+    while (same < size && folds_same(table[same], table[same - width])) same++;
     if (same == size) return ir_constant(graph, table, width);
     return ir_add_node(graph, (Node){.op = OP_LOOKUP,
                                      .domain = ir_node(graph, key)->domain,
@@ -107,7 +105,7 @@ static void fold_known_terms(Graph *graph, Arena *arena, Term *terms, size_t cou
     LIST(size_t) known = {0};
     for (size_t i = 0; i < count; i++) {
         const Node *node = ir_node(graph, terms[i].value);
-        if (!is_known(node)) continue;
+        if (!ir_is_known(node)) continue;
         if (!key.id) key = ir_key(graph, node);
         if (node->op == OP_LOOKUP && node->args[0].id != key.id) continue;
         if (node->width > width) width = node->width;
@@ -123,7 +121,9 @@ static void fold_known_terms(Graph *graph, Arena *arena, Term *terms, size_t cou
         const Node *node = ir_node(graph, term->value);
         for (size_t row = 0; row < rows; row++)
             for (size_t lane = 0; lane < width; lane++)
-                table[row * width + lane] += term->coefficient * ir_known_at(graph, node, row, lane);
+                table[row * width + lane] =
+                    folds_multiply_add(graph->folds, term->coefficient, ir_known_at(graph, node, row, lane),
+                                       table[row * width + lane]);
         term->coefficient = 0;
     }
     terms[known.items[0]] = (Term){unsplat(graph, ir_lookup(graph, key, table, width)), 1};
@@ -177,7 +177,7 @@ static Value fold_known(Graph *graph, const Node *node) {
     for (uint32_t i = 0; i < 3; i++) {
         args[i] = ir_node(graph, node->args[i < node->arity ? i : 0]);
         if (!key.id) key = ir_key(graph, args[i]);
-        if (!is_known(args[i]) || (args[i]->op == OP_LOOKUP && args[i]->args[0].id != key.id))
+        if (!ir_is_known(args[i]) || (args[i]->op == OP_LOOKUP && args[i]->args[0].id != key.id))
             return (Value){0};
     }
     size_t rows = ir_key_rows(graph, key);
@@ -185,7 +185,7 @@ static Value fold_known(Graph *graph, const Node *node) {
     for (size_t row = 0; row < rows; row++)
         for (size_t lane = 0; lane < node->width; lane++)
             table[row * node->width + lane] =
-                ir_evaluate(node->op, ir_known_at(graph, args[0], row, lane),
+                folds_apply(graph->folds, node->op, ir_known_at(graph, args[0], row, lane),
                             ir_known_at(graph, args[1], row, lane), ir_known_at(graph, args[2], row, lane));
     Value result = ir_lookup(graph, key, table, node->width);
     arena_clear(graph->scratch);
@@ -281,14 +281,15 @@ Value ir_reduce_lanes(Graph *graph, Op op, Value value) {
     const Node *arg = ir_node(graph, value);
     if (arg->width == 1) return value;
     if (arg->op == OP_SPLAT) return ir_scale(graph, arg->args[0], op == OP_LANE_SUM ? arg->width : 1);
-    if (is_known(arg)) {
+    if (ir_is_known(arg)) {
         size_t rows = ir_key_rows(graph, ir_key(graph, arg));
         double *table = NEW(graph->arena, double, rows);
         for (size_t row = 0; row < rows; row++) {
             table[row] = ir_known_at(graph, arg, row, 0);
             for (size_t lane = 1; lane < arg->width; lane++) {
                 double next = ir_known_at(graph, arg, row, lane);
-                table[row] = op == OP_LANE_SUM ? table[row] + next : ir_evaluate(OP_MAX, table[row], next, 0);
+                table[row] = op == OP_LANE_SUM ? folds_multiply_add(graph->folds, 1, next, table[row])
+                                               : folds_apply(graph->folds, OP_MAX, table[row], next, 0);
             }
         }
         return ir_lookup(graph, ir_key(graph, arg), table, 1);
@@ -403,6 +404,16 @@ Value ir_spline(Graph *graph, Value distance, Value definition, uint32_t functio
                                      .args = (Value[]){distance, definition}});
 }
 
+Value ir_deposit(Graph *graph, Node deposit, Value cotangent, Value input, Value key) {
+    Value args[3] = {cotangent};
+    deposit.args = args;
+    deposit.arity = 1;
+    deposit.width = ir_width(graph, cotangent);
+    if (input.id) args[deposit.arity++] = input;
+    if (key.id) args[deposit.arity++] = key;
+    return ir_add_node(graph, deposit);
+}
+
 Value ir_rebuild(Graph *graph, Value value, const Value *args) {
     const Node *node = ir_node(graph, value);
     if (!node->arity || !memcmp(args, node->args, node->arity * sizeof *args)) return value;
@@ -419,6 +430,13 @@ Value ir_rebuild(Graph *graph, Value value, const Value *args) {
     case OP_SEGMENT_MAX: return ir_segment(graph, node->op, args[0], args[1]);
     case OP_SLOT_SUM: return ir_slot_sum(graph, args[0], args[1], args[2], node->order);
     case OP_PICK: return ir_pick(graph, args[0], args + 1, node->arity - 1);
+    case OP_DEPOSIT:
+    case OP_DEPOSIT_MATRIX:
+    case OP_DEPOSIT_TABLE: {
+        Node deposit = *node;
+        deposit.args = args;
+        return ir_add_node(graph, deposit);
+    }
     case OP_LINEAR: {
         Linear linear = ir_linear_of(graph, value);
         if (linear.key.id) linear.key = args[0];

@@ -63,6 +63,18 @@ uint32_t ir_phase_of(const Graph *graph, const Node *node) {
     return node->op == OP_GATHER && complete ? phase : phase + 1;
 }
 
+static void find_weights(const Graph *graph, Node *node) {
+    node->has_weights = node->op == OP_SPLINE
+                            ? ir_node(graph, (Value){node->detail})->learned
+                            : (ir_is_known(node) || node->op == OP_LINEAR) &&
+                                  folds_scan(graph->folds, ir_data(graph, node),
+                                             graph->data.keys.items[node->detail].size / sizeof(double));
+    node->learned = node->has_weights;
+    for (uint32_t i = 0; i < node->arity; i++) node->learned |= ir_node(graph, node->args[i])->learned;
+    if (node->coefficients && folds_scan(graph->folds, node->coefficients, node->arity))
+        trap_raise(graph->trap, GRADYN_INTERNAL_ERROR, "a weight has become a coefficient");
+}
+
 Value ir_add_node(Graph *graph, Node node) {
     if (graph->nodes.count >= IR_NODE_LIMIT || node.width > IR_WIDTH_LIMIT)
         trap_raise(graph->trap, GRADYN_BAD_MODEL,
@@ -81,6 +93,7 @@ Value ir_add_node(Graph *graph, Node node) {
         node.by_couple = node.domain == DOMAIN_SAMPLES && node.target;
         for (uint32_t i = 0; node.domain == DOMAIN_SAMPLES && i < node.arity; i++)
             node.by_couple |= ir_node(graph, node.args[i])->by_couple;
+        if (graph->folds) find_weights(graph, &node);
         append_node(graph, node);
     }
     return value;
@@ -104,6 +117,8 @@ bool ir_is_key(const Graph *graph, Value value) {
 }
 
 Value ir_key(const Graph *graph, const Node *node) {
+    if (ir_kind(node) == KIND_DEPOSIT)
+        return ir_node(graph, node->args[node->arity - 1])->target ? node->args[node->arity - 1] : (Value){0};
     bool keyed = node->op == OP_LOOKUP || (node->op == OP_LINEAR && ir_node(graph, node->args[0])->target);
     return keyed ? node->args[0] : (Value){0};
 }
@@ -130,7 +145,7 @@ bool ir_is_own_row(const Graph *graph, Value index) {
 bool ir_is_number(const Graph *graph, Value value, double *number) {
     const Node *node = ir_node(graph, value);
     if (node->op == OP_SPLAT) node = ir_node(graph, node->args[0]);
-    if (node->op != OP_CONSTANT || node->width != 1) return false;
+    if (node->op != OP_CONSTANT || node->width != 1 || node->has_weights) return false;
     *number = ir_data(graph, node)[0];
     return true;
 }

@@ -7,7 +7,7 @@
 #define COMPILER_IR_IR_H
 
 #include "base/intern.h"
-#include "plan/rows.h"
+#include "compiler/ir/folds.h"
 
 typedef enum {
 #define OP(name, text, arity, kind, traits) OP_##name,
@@ -25,7 +25,8 @@ typedef enum {
     KIND_LANES,
     KIND_SEGMENT,
     KIND_LINEAR,
-    KIND_SCALAR /* See scalar.h. */
+    KIND_DEPOSIT, /* A result that is added to the gradient by some learned numbers. */
+    KIND_SCALAR   /* See scalar.h. */
 } OpKind;
 
 enum {
@@ -101,6 +102,8 @@ typedef struct {
     uint32_t phase; /* The number of barriers that must pass before this value can be read. */
     bool directed;  /* It depends on a directed input. */
     bool by_couple; /* It is a function of the distance that also depends on the two elements. */
+    /* Its own data has learned numbers (see folds.h); and it depends on any that has, itself included. */
+    bool has_weights, learned;
     const Value *args;
     const double *coefficients;
 } Node;
@@ -122,6 +125,7 @@ typedef struct Graph {
     /* Gives the chosen lanes of a wide input, as another input. Set by whoever makes wide inputs. */
     Value (*choose_lanes)(void *context, Value input, const uint32_t *lanes, uint32_t count);
     void *choose_context;
+    Folds *folds;         /* NULL unless weights are being trained. */
     bool divides_exactly; /* A constant divisor is not turned into a factor. */
 } Graph;
 
@@ -148,13 +152,15 @@ static inline double ir_known_at(const Graph *graph, const Node *node, size_t ro
     return ir_data(graph,
                    node)[(node->op == OP_LOOKUP ? row * node->width : 0) + (node->width > 1 ? lane : 0)];
 }
+static inline bool ir_is_known(const Node *node) { return node->op == OP_CONSTANT || node->op == OP_LOOKUP; }
 /* For qsort and bsearch. The terms of a combine are in this order. */
 int ir_compare_values(const void *a, const void *b);
 /* How many rows a key can name; 1 for no key. */
 uint32_t ir_key_rows(const Graph *graph, Value key);
 /* Whether the value is an index that names rows of lookup tables. */
 bool ir_is_key(const Graph *graph, Value value);
-/* The key of a lookup, or of a linear that has a matrix for each row of a key. Otherwise no value. */
+/* The key of a lookup, of a linear that has a matrix for each row of a key, or of a deposit for either.
+ * Otherwise no value. */
 Value ir_key(const Graph *graph, const Node *node);
 /* Whether a gather or segment reduce goes through a general index. */
 bool ir_is_general(const Graph *graph, const Node *node);
@@ -199,6 +205,8 @@ Value ir_segment(Graph *graph, Op op, Value value, Value index);
 Value ir_slot_sum(Graph *graph, Value value, Value index, Value slot, uint32_t place);
 Value ir_pick(Graph *graph, Value slot, const Value *choices, size_t count);
 Value ir_spline(Graph *graph, Value distance, Value definition, uint32_t function, uint32_t order);
+/* `key` is no value unless a key picks the numbers, and `input` none unless they are a matrix's. */
+Value ir_deposit(Graph *graph, Node deposit, Value cotangent, Value input, Value key);
 /* The same operation on other arguments of the same widths. */
 Value ir_rebuild(Graph *graph, Value value, const Value *args);
 

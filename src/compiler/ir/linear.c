@@ -81,7 +81,7 @@ static void add_part(const Graph *graph, Linear linear, Part part, size_t rows, 
                 linear.matrix + ((linear.key.id ? row * source_depth : 0) + part.first + lane) * width;
             double *to = into + (row * depth + (lanes > 1 ? lane : 0)) * width;
             for (size_t column = 0; factor != 0 && column < width; column++)
-                to[column] += factor * from[column];
+                to[column] = folds_multiply_add(graph->folds, factor, from[column], to[column]);
         }
 }
 

@@ -6,6 +6,7 @@
 static void print_data(Text *text, const Graph *graph, const Node *node, size_t limit) {
     size_t count = graph->data.keys.items[node->detail].size / sizeof(double);
     text_add(text, " {");
+    if (node->has_weights) limit = 0;
     if (count > limit) text_add(text, "#%u ...", node->detail);
     for (size_t i = 0; count <= limit && i < count; i++)
         text_add(text, "%s%s", i ? " " : "", numbers_write(ir_data(graph, node)[i]).text);
@@ -24,7 +25,7 @@ static void print_node(Text *text, const Graph *graph, Value value, size_t data_
     if (node->op == OP_INPUT) text_add(text, " %s", ir_input_of(graph, value)->name);
     if (node->op == OP_CONSTANT || node->op == OP_LOOKUP || node->op == OP_LINEAR)
         print_data(text, graph, node, data_limit);
-    if (node->op == OP_SPLINE) text_add(text, " %u", node->detail);
+    if (node->op == OP_SPLINE || ir_kind(node) == KIND_DEPOSIT) text_add(text, " %u", node->detail);
     if (ir_has(node->op, HAS_ORDER)) text_add(text, " %u", node->order);
     text_add(text, " : %s[%u]\n", graph->domains[node->domain].name, node->width);
 }

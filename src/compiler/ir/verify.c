@@ -126,6 +126,14 @@ static const char *check_spline(const Graph *graph, const Node *node) {
     return NULL;
 }
 
+static const char *check_deposit(const Graph *graph, const Node *node) {
+    for (uint32_t i = 0; i < node->arity; i++) {
+        uint32_t domain = ir_node(graph, node->args[i])->domain;
+        if (domain && domain != node->domain) return "an argument is on another domain";
+    }
+    return ir_width(graph, node->args[0]) == node->width ? NULL : "its width is not its cotangent's";
+}
+
 /* An operation within one row. */
 static const char *check_lanes(const Graph *graph, const Node *node) {
     uint32_t domain = DOMAIN_NONE, width = 1;
@@ -155,6 +163,9 @@ static const char *check_operation(const Graph *graph, const Node *node) {
     case OP_SEGMENT_SUM:
     case OP_SEGMENT_MAX: return check_crossing(graph, node);
     case OP_SLOT_SUM: return check_slot_sum(graph, node);
+    case OP_DEPOSIT:
+    case OP_DEPOSIT_MATRIX:
+    case OP_DEPOSIT_TABLE: return check_deposit(graph, node);
     default:
         if (!are_real(graph, node->args, node->arity)) return "an argument is an index";
         if (node->op == OP_PICK && check_pick(graph, node)) return check_pick(graph, node);

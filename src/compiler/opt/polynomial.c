@@ -116,7 +116,7 @@ static void analyze(Expander *expander, Value value) {
     polynomial->region = value.id;
     polynomial->expanded = expand(expander, node, &polynomial->terms);
     if (!polynomial->expanded) {
-        bool known = node->op == OP_CONSTANT || node->op == OP_LOOKUP;
+        bool known = ir_is_known(node);
         polynomial->terms = (Monomials){0};
         PUSH(expander->arena, polynomial->terms,
              (Monomial){{known ? 0 : value.id}, known ? value : (Value){0}, 1});

@@ -188,11 +188,12 @@ static Value build(const Recomputer *recomputer, Value value, uint32_t phase) {
     Graph *graph = recomputer->graph;
     const Node *node = ir_node(graph, value);
     Value *args = NEW(recomputer->arena, Value, node->arity);
-    bool held = node->op == OP_LINEAR && graph->domains[node->domain].parent.id;
+    bool held =
+        (node->op == OP_LINEAR || node->op == OP_DEPOSIT_MATRIX) && graph->domains[node->domain].parent.id;
     for (uint32_t i = 0; i < node->arity; i++) {
         args[i] = argument_for(recomputer, node, i, phase)->value;
         const Node *arg = ir_node(graph, args[i]);
-        if (held && arg->phase < phase && (arg->width > 1 || i == node->arity - 1))
+        if (held && arg->phase < phase && !arg->target && (arg->width > 1 || i == node->arity - 1))
             args[i] = ir_keep(graph, args[i], phase);
     }
     return ir_rebuild(graph, value, args);

@@ -129,7 +129,8 @@ static Value tabulate(void *context, Value value, const Value *args) {
     const Tabulator *tabulator = context;
     Graph *graph = tabulator->potential->graph;
     Radial radial = tabulator->radial[value.id] = classify(tabulator, value);
-    bool pays = ir_node(graph, radial.definition)->by_couple ? radial.saves : radial.costly;
+    /* A trainer would have to fit the tables of every couple again after each update. */
+    bool pays = ir_node(graph, radial.definition)->by_couple ? radial.saves && !graph->folds : radial.costly;
     if (!pays || ir_node(graph, value)->op == OP_SPLAT || (radial.switched && tabulator->delicate[value.id]))
         return ir_rebuild(graph, value, args);
     return ir_spline(graph, tabulator->distances[ir_node(graph, value)->domain], radial.definition,

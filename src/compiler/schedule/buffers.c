@@ -34,8 +34,9 @@ static bool ends_section(const Schedule *schedule, uint32_t number) {
 }
 
 static bool fits_strip(const Graph *graph, const Kernel *kernel) {
-    return !kernel->directed && (graph->domains[kernel->domain].parent.id ||
-                                 (kernel->domain == DOMAIN_ATOMS && !kernel->siblings));
+    return !kernel->directed && !kernel->deposits &&
+           (graph->domains[kernel->domain].parent.id ||
+            (kernel->domain == DOMAIN_ATOMS && !kernel->siblings));
 }
 
 /* Strips are for deep products on pairs and the loops around them. Other loops gain from a whole tile, which
@@ -72,7 +73,7 @@ static void note_reads(const Allocator *allocator, uint32_t number) {
         const Root *root = &kernel->roots.items[i];
         const Node *node = ir_node(schedule->graph, root->value);
         if (!root->output) note_read(allocator, root->value, number);
-        for (uint32_t j = 0; kernel->siblings && j < node->arity; j++)
+        for (uint32_t j = 0; (kernel->siblings || kernel->deposits) && j < node->arity; j++)
             note_read(allocator, node->args[j], number);
     }
     for (size_t i = 0; i < kernel->body.count; i++) {
@@ -330,7 +331,9 @@ void schedule_buffers(Schedule *schedule) {
              reader++)
             place_exact_rows(&allocator, number, &kernels[reader]);
         if (opens_wave) place_roots(&allocator, number, wave_end);
-        PUSH(schedule->arena, schedule->steps, (PlanStep){STEP_KERNEL, number, .directed = directed});
+        PUSH(schedule->arena, schedule->steps,
+             (PlanStep){STEP_KERNEL, number, .target = kernels[number].deposits ? ARRAY_DEPOSITS : 0,
+                        .directed = directed});
         if (number == strips.last && number > strips.first) {
             schedule->steps.items[header].subject = (uint32_t)(schedule->steps.count - header - 1);
             schedule->steps.items[header].target = (uint32_t)(ARRAY_COUNT + schedule->buffers.count);

@@ -11,6 +11,16 @@ static PlanCost product_cost(const Schedule *schedule, const Kernel *kernel, Pla
     return cost;
 }
 
+static PlanCost deposit_cost(const Schedule *schedule, const Kernel *kernel, PlanCost cost) {
+    for (size_t i = 0; i < kernel->roots.count; i++) {
+        const Node *node = ir_node(schedule->graph, kernel->roots.items[i].value);
+        double depth = schedule_deposit_depth(schedule, node);
+        cost.operations += 2 * depth * node->width;
+        cost.row_bytes += (depth + node->width) * schedule->target.real_size;
+    }
+    return cost;
+}
+
 static double combine_operations(const Node *node) {
     double operations = node->arity - 1;
     for (uint32_t i = 0; i < node->arity; i++)
@@ -23,6 +33,7 @@ PlanCost schedule_cost(const Schedule *schedule, uint32_t number) {
     const Kernel *kernel = &schedule->kernels.items[number];
     PlanCost cost = {.is_product = kernel->siblings > 0, .domain = kernel->domain, .width = kernel->width};
     if (kernel->siblings) return product_cost(schedule, kernel, cost);
+    if (kernel->deposits) return deposit_cost(schedule, kernel, cost);
     double reals = 0;
     for (size_t i = 0; i < kernel->body.count; i++) {
         Value value = kernel->body.items[i];

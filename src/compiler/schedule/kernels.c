@@ -6,7 +6,7 @@
 #define PENDING UINT32_MAX
 
 /* Work is taken in this order. The dearest loops wait longest, so that most is fused into them. */
-typedef enum { PRODUCTS, SCALAR_LOOPS, WIDE_LOOPS, WIDE_CHILD_LOOPS, PRIORITIES } Priority;
+typedef enum { PRODUCTS, SCALAR_LOOPS, WIDE_LOOPS, WIDE_CHILD_LOOPS, DEPOSITS, PRIORITIES } Priority;
 
 typedef struct {
     Root root;
@@ -36,6 +36,7 @@ static void add_task(Scheduler *scheduler, Root root, uint32_t domain, uint32_t 
                         : width == 1                                                ? SCALAR_LOOPS
                         : graph->domains[domain].parent.id                          ? WIDE_CHILD_LOOPS
                                                                                     : WIDE_LOOPS;
+    if (ir_kind(ir_node(graph, root.value)) == KIND_DEPOSIT) priority = DEPOSITS;
     bool directed = root.output ? root.output->directed : ir_node(graph, root.value)->directed;
     PUSH(scheduler->schedule->arena, scheduler->tasks,
          (Task){root, domain, width, priority, directed, false});
@@ -55,7 +56,7 @@ static void find_ready(const Scheduler *scheduler) {
     const Graph *graph = scheduler->schedule->graph;
     for (size_t i = 0; i < scheduler->live.count; i++) {
         const Node *node = ir_node(graph, scheduler->live.items[i]);
-        uint32_t width = node->op == OP_LINEAR || node->op == OP_GATHER ? 0 : node_loop_width(graph, node);
+        uint32_t width = node_reads_memory(node) || node->op == OP_GATHER ? 0 : node_loop_width(graph, node);
         bool ready = ir_run_phase(graph, node) <= scheduler->phase;
         for (uint32_t j = 0; ready && node->op != OP_SPLINE && j < node->arity; j++)
             ready = is_usable(scheduler, node->args[j], width);
@@ -114,7 +115,7 @@ static void add_kernel(Scheduler *scheduler, Kernel draft) {
             schedule->storage[kernel->roots.items[i].value.id].kernel = number;
         if (kernel->siblings)
             meet_slot(scheduler, number, kernel->roots.items[i].value);
-        else
+        else if (!kernel->deposits)
             meet(scheduler, &kernel->body, kernel->roots.items[i].value);
     }
     for (size_t i = 0; i < kernel->body.count; i++) {
@@ -144,7 +145,7 @@ static bool reads_wave(const Schedule *schedule, uint32_t number, uint32_t wave)
 
 static void join_previous_loop(const Schedule *schedule, uint32_t number) {
     Kernel *kernel = &schedule->kernels.items[number];
-    if (schedule->target.joins_kernels && number && !kernel[-1].siblings &&
+    if (schedule->target.joins_kernels && number && !kernel[-1].siblings && !kernel[-1].deposits &&
         kernel[-1].phase == kernel->phase && kernel[-1].directed == kernel->directed &&
         !reads_wave(schedule, number, kernel[-1].wave))
         kernel->wave = kernel[-1].wave;
@@ -252,6 +253,39 @@ static void add_products(Scheduler *scheduler, Task *const *tasks, size_t count)
     }
 }
 
+static int compare_places(const void *a, const void *b) {
+    const ScheduledOutput *left = ((const Root *)a)->output, *right = ((const Root *)b)->output;
+    if (left->place.column != right->place.column) return left->place.column < right->place.column ? -1 : 1;
+    return (left > right) - (left < right);
+}
+
+/* Deposits with one key share a kernel, which sorts its rows by that key once. On a CPU tiles take turns in
+ * such a kernel, so each matrix and table has its own, and threads can work on several at once. */
+static void add_deposits(Scheduler *scheduler, Task *const *tasks, size_t count) {
+    Schedule *schedule = scheduler->schedule;
+    Interner signatures = {.arena = schedule->arena};
+    LIST(Kernel) kernels = {0};
+    for (size_t i = 0; i < count; i++) {
+        const Node *node = ir_node(schedule->graph, tasks[i]->root.value);
+        bool apart = !schedule->target.joins_kernels && node->op != OP_DEPOSIT;
+        uint32_t signature[] = {node->op, node->domain, ir_key(schedule->graph, node).id,
+                                apart ? node->detail : 0};
+        uint32_t number = intern(&signatures, signature, sizeof signature);
+        if (number >= kernels.count)
+            PUSH(schedule->arena, kernels,
+                 (Kernel){.phase = scheduler->phase,
+                          .domain = node->domain,
+                          .width = node->width,
+                          .deposits = true});
+        PUSH(schedule->arena, kernels.items[number].roots, tasks[i]->root);
+        tasks[i]->done = true;
+    }
+    for (size_t i = 0; i < kernels.count; i++) {
+        qsort(kernels.items[i].roots.items, kernels.items[i].roots.count, sizeof(Root), compare_places);
+        add_kernel(scheduler, kernels.items[i]);
+    }
+}
+
 /* Schedules all due tasks of the first priority that has any, and returns how many. */
 static size_t schedule_round(Scheduler *scheduler, Task **due) {
     trap_poll(scheduler->schedule->graph->trap);
@@ -262,7 +296,9 @@ static size_t schedule_round(Scheduler *scheduler, Task **due) {
             if (is_due(scheduler, &scheduler->tasks.items[i], priority))
                 due[count++] = &scheduler->tasks.items[i];
         if (!count) continue;
-        (priority == PRODUCTS ? add_products : add_loops)(scheduler, due, count);
+        (priority == PRODUCTS   ? add_products
+         : priority == DEPOSITS ? add_deposits
+                                : add_loops)(scheduler, due, count);
         return count;
     }
     return 0;

@@ -12,13 +12,16 @@ typedef struct {
     uint32_t buffer, stride, column, spread;
 } Place;
 
-/* A value to write to an array, for every row of the domain. */
+/* A value to write to an array, for every row of the domain. A deposit is added instead, times its first
+ * coefficient, to the numbers that begin at its column. */
 typedef struct {
     Value value;
     uint32_t domain;
     Place place;
     bool directed; /* The array has a copy for each direction. */
 } ScheduledOutput;
+
+typedef LIST(ScheduledOutput) OutputList;
 
 /* What a kernel leaves behind: a stored value or a reduction, or else an output. */
 typedef struct {
@@ -45,6 +48,11 @@ static inline bool node_reduces(const Node *node) {
     return ir_kind(node) == KIND_LANES || ir_kind(node) == KIND_SEGMENT;
 }
 
+/* Whether the node's operands must all be stored, since a fixed routine computes it. */
+static inline bool node_reads_memory(const Node *node) {
+    return node->op == OP_LINEAR || ir_kind(node) == KIND_DEPOSIT;
+}
+
 /* The width of the loop that computes the node. */
 static inline uint32_t node_loop_width(const Graph *graph, const Node *node) {
     return node_reduces(node) ? ir_width(graph, node->args[0]) : node->width;
@@ -59,7 +67,7 @@ static inline bool root_is_later_slot(const Graph *graph, Root root) {
     return !root.output && ir_node(graph, root.value)->op == OP_SLOT_SUM && ir_node(graph, root.value)->order;
 }
 
-/* One loop over the rows of a domain and the lanes of one width, or one matrix product. */
+/* One loop over the rows of a domain and the lanes of one width, or one matrix product, or some deposits. */
 typedef struct {
     uint32_t phase, domain, width;
     uint32_t wave; /* Kernels of one wave run together, so they share no memory. Waves ascend. */
@@ -68,6 +76,7 @@ typedef struct {
     /* For a product, whose roots are [member][sibling]. Siblings have the same inputs and lie side by side;
      * members have the same matrices. 0 for a loop. */
     uint32_t siblings;
+    bool deposits; /* Its roots are deposits that share their key, in the order of their places. */
     /* For a loop: every node that it reads or computes, ascending. For a product: the slots that tell which
      * of its roots are needed. */
     Values body;
@@ -124,6 +133,13 @@ Schedule *schedule_program(Arena *arena, const Graph *graph, Target target, cons
 /* The value in whose storage this one is found. */
 static inline Value schedule_holder(const Schedule *schedule, Value value) {
     return schedule->storage[value.id].holder.id ? schedule->storage[value.id].holder : value;
+}
+
+/* The rows that a deposit adds to for each key: one for each number that multiplies its cotangent. */
+static inline uint32_t schedule_deposit_depth(const Schedule *schedule, const Node *deposit) {
+    return deposit->op == OP_DEPOSIT_TABLE    ? schedule->support
+           : deposit->op == OP_DEPOSIT_MATRIX ? ir_width(schedule->graph, deposit->args[1])
+                                              : 1;
 }
 
 /* One past the last kernel of the wave that begins with `first`. */

@@ -26,7 +26,7 @@ static void choose_stored(Schedule *schedule, Value value) {
         const Node *arg = ir_node(graph, node->args[i]);
         if (arg->target || ir_kind(arg) == KIND_LEAF) continue;
         bool broadcast = node_loop_width(graph, node) > arg->width && ir_kind(arg) != KIND_READ;
-        if (broadcast || node->op == OP_LINEAR || (node->op == OP_GATHER && !reads_through(graph, node)))
+        if (broadcast || node_reads_memory(node) || (node->op == OP_GATHER && !reads_through(graph, node)))
             schedule->storage[node->args[i].id].stored = true;
         if (node->op == OP_GATHER) schedule->storage[node->args[i].id].gathered = true;
     }

@@ -20,8 +20,9 @@ void schedule_choose_splines(Schedule *schedule, const uint32_t *uses) {
         if (node->order >= schedule->orders) schedule->orders = node->order + 1;
         if (!node->order) lanes += node->width;
     }
-    schedule->support = schedule->target.real_size > sizeof(float)                ? SPLINE_MOST_SUPPORT
-                        : schedule->orders > SPLINE_ORDERS                        ? QUINTIC
+    schedule->support = schedule->target.spline_support              ? schedule->target.spline_support
+                        : schedule->target.real_size > sizeof(float) ? SPLINE_MOST_SUPPORT
+                        : schedule->orders > SPLINE_ORDERS           ? QUINTIC
                         : schedule->target.caches_tile && lanes >= CROWDING_LANES ? QUARTIC
                                                                                   : CUBIC;
 }

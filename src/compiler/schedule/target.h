@@ -19,6 +19,7 @@ typedef struct {
     bool adds_in_memory; /* One thread runs a whole tile, so it can add into the tile's rows with no race. */
     bool caches_tile; /* A tile's buffers stay in a cache, so storing a value can beat computing it twice. */
     bool joins_kernels; /* Independent products should share a launch, and so should independent loops. */
+    uint32_t spline_support; /* As in SplineShape, if several plans must agree on it. Else 0. */
 } Target;
 
 static inline uint32_t target_pad(const Target *target, uint32_t width) {

@@ -5,10 +5,12 @@
 #include "compiler/ir/potential.h"
 #include "plan/spline_fit.h"
 
+#define SPLINE_LONGEST 0.25 /* Å */
+
 /* `values` is [order][count]: functions on samples that read no key, and their derivatives. Tables of
- * `stored_lanes` will use the grid, which bounds its size. */
+ * `stored_lanes` will use the grid, which bounds its size. Intervals are about `longest` at most. */
 Splines spline_tabulate(const Potential *potential, Arena *arena, const Value *values, size_t count,
-                        SplineShape shape, double cutoff, size_t stored_lanes);
+                        SplineShape shape, double cutoff, size_t stored_lanes, double longest);
 
 /* breaks.c */
 

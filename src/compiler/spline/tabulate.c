@@ -14,7 +14,7 @@ static const double WORST_LANE = 10;
 /* A table with fewer lanes than WIDE fits the caches even on a finer grid, and fewer of its errors cancel. So
  * its aims fall with its lanes, down to this share. */
 static const double WIDE = 128, FINEST = 0.125;
-static const double START = 0.5, FIRST_LENGTH = 0.05, LONGEST = 0.25; /* Å */
+static const double START = 0.5, FIRST_LENGTH = 0.05; /* Å */
 
 typedef struct {
     const Graph *graph;
@@ -54,7 +54,7 @@ static Edges spread_edges(Arena *arena, Edges old, const double *shares) {
  * with the length. Returns whether the grid is good as it is: no interval that could be finer misses the aim,
  * and few are finer than they need be. */
 static bool plan_shares(const Functions *functions, Arena *arena, const Fit *fit, size_t stored_lanes,
-                        double *shares) {
+                        double longest, double *shares) {
     const SplineShape shape = functions->shape;
     const double *aims = AIM[shape.real_size > sizeof(float)];
     double share = fmin(fmax((double)stored_lanes / WIDE, FINEST), 1);
@@ -69,7 +69,7 @@ static bool plan_shares(const Functions *functions, Arena *arena, const Fit *fit
             parts = fmax(parts, pow(excess, 1.0 / (shape.support - order)));
         }
         good &= parts < 1.15 || density * SPLINE_SHORTEST > 0.9;
-        densities[i] = fmin(fmax(density * fmin(fmax(parts, 0.5), 8), 1 / LONGEST), 1 / SPLINE_SHORTEST);
+        densities[i] = fmin(fmax(density * fmin(fmax(parts, 0.5), 8), 1 / longest), 1 / SPLINE_SHORTEST);
     }
     for (size_t i = 0; i < count; i++) {
         double density =
@@ -82,7 +82,7 @@ static bool plan_shares(const Functions *functions, Arena *arena, const Fit *fit
 }
 
 Splines spline_tabulate(const Potential *potential, Arena *arena, const Value *values, size_t count,
-                        SplineShape shape, double cutoff, size_t stored_lanes) {
+                        SplineShape shape, double cutoff, size_t stored_lanes, double longest) {
     Graph *graph = potential->graph;
     uint32_t *widths = NEW(arena, uint32_t, count);
     Functions functions = {widths, count, 0, cutoff, shape, interpret, &(Definitions){graph, values, count}};
@@ -96,7 +96,7 @@ Splines spline_tabulate(const Potential *potential, Arena *arena, const Value *v
         edges = spread_edges(arena, edges, shares);
         Fit fit = fit_create(&functions, scratch, edges);
         shares = NEW(arena, double, fit.grid.count);
-        if (plan_shares(&functions, scratch, &fit, stored_lanes, shares) || round == ROUNDS) {
+        if (plan_shares(&functions, scratch, &fit, stored_lanes, longest, shares) || round == ROUNDS) {
             Splines splines = fit_verify(&functions, arena, &fit);
             splines.edges = edges;
             arena_clear(scratch);

@@ -226,5 +226,6 @@ static void describe(const DeviceState *handle, gradyn_evaluator_info *info) {
     info->searches = state->neighbors ? neighbors_searches(state->neighbors) : 0;
 }
 
-const Device device_cpu = {"cpu",  NULL,   count,   probe,    identify, build,      load,
-                           unload, create, destroy, evaluate, describe, cpu_invoke, cpu_measure_limits};
+const Device device_cpu = {"cpu",   NULL,     count,    probe,      identify,
+                           build,   load,     unload,   NULL,       create,
+                           destroy, evaluate, describe, cpu_invoke, cpu_measure_limits};

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "plan/training.h"
 #include "runtime/cpu/cpu.h"
 
 enum {
@@ -89,7 +90,10 @@ static size_t tile_atoms(size_t atoms, bool heavy) {
 static size_t cut_tiles(const CpuState *state, size_t atoms, Tile *tiles) {
     const Plan *plan = state->code->plan;
     bool heavy = plan->weight_reals * plan_real_size(plan) > HEAVY_WEIGHTS;
-    size_t size = tile_atoms(atoms, heavy), room = heavy ? HEAVY_TILE_BYTES : TILE_BYTES, count = 0;
+    /* Each tile passes over the whole gradient by the weights too. */
+    bool deposits = plan->arrays[ARRAY_DEPOSITS].use == USE_ADD;
+    size_t size = tile_atoms(atoms, heavy), room = heavy || deposits ? HEAVY_TILE_BYTES : TILE_BYTES,
+           count = 0;
     for (size_t first = 0, end; first < atoms; first = end, count++) {
         for (end = first + 1; end < atoms && end < first + size; end++)
             if (tile_bytes(state, first, end + 1) > room) break;

@@ -168,26 +168,27 @@ static void run_exact(const CpuState *state, const Worker *worker, const Tile *t
     }
 }
 
-/* Tiles take turns in order, so each sum has one order whatever the threads do. The first clears the target.
- */
-static void run_merge(const CpuState *state, const Worker *worker, size_t number, const PlanStep *step,
-                      atomic_size_t *turn) {
-    const Plan *plan = state->code->plan;
-    const Tile *tile = &state->tiles[number];
-    const PlanBuffer *target = plan_buffer(plan, state->program, step->target);
-    const int32_t *rows =
-        (const int32_t *)state->targets[step->subject].data + tile->begin[plan->arrays[step->subject].domain];
+/* Tiles take turns in order, so each sum has one order whatever the threads do. */
+static void await_turn(atomic_size_t *turn, size_t number) {
     for (int spins = 0; atomic_load_explicit(turn, memory_order_acquire) != number;)
         if (spins < SPINS)
             spins++;
         else
             sched_yield();
+}
+
+/* The first tile clears the target. */
+static void run_merge(const CpuState *state, const Worker *worker, size_t number, const PlanStep *step) {
+    const Plan *plan = state->code->plan;
+    const Tile *tile = &state->tiles[number];
+    const PlanBuffer *target = plan_buffer(plan, state->program, step->target);
+    const int32_t *rows =
+        (const int32_t *)state->targets[step->subject].data + tile->begin[plan->arrays[step->subject].domain];
     if (!number)
         clear_rows(plan, worker->buffers[step->target], target->stride, 0, (long)state->rows[target->rows],
                    step->maximum);
     state->code->exports->merge(worker->buffers[step->target], worker->buffers[step->buffer], rows,
                                 tile->end[ROWS_PARTIAL + step->subject], target->stride, (int)step->maximum);
-    atomic_store_explicit(turn, number + 1, memory_order_release);
 }
 
 /* Only the caller's thread may ask its hook. A rank that stopped alone would leave the others waiting in an
@@ -211,10 +212,14 @@ static void run_step(const TileRun *run, uint32_t number, const Tile *part) {
     const Plan *plan = state->code->plan;
     const PlanStep *step = plan_steps(plan, state->program) + number;
     const Tile *tile = &state->tiles[run->number];
-    /* Later tiles wait for this one's merges, so those still run. */
-    if (is_cancelled(state, run->worker) && step->kind != STEP_MERGE) return;
+    bool takes_turns = step->kind == STEP_MERGE || (step->kind == STEP_KERNEL && step->target);
+    /* Later tiles wait for this one's turns, so those are still taken. */
+    if (is_cancelled(state, run->worker) && !takes_turns) return;
     bool first = part->begin[DOMAIN_ATOMS] == tile->begin[DOMAIN_ATOMS];
     int64_t start = state->profile ? clock_nanoseconds() : 0;
+    atomic_size_t *turn =
+        (atomic_size_t *)state->turns.data + run->direction * state->program->step_count + number;
+    if (takes_turns) await_turn(turn, run->number);
     if (step->kind == STEP_KERNEL) {
         Launch launch = {.buffers = run->worker->buffers, .constants = plan_section(plan, SECTION_CONSTANTS)};
         memcpy(launch.begin, part->begin, sizeof launch.begin);
@@ -229,9 +234,9 @@ static void run_step(const TileRun *run, uint32_t number, const Tile *part) {
     } else if (step->kind == STEP_EXACT && first) {
         run_exact(state, run->worker, tile, step);
     } else if (step->kind == STEP_MERGE) {
-        run_merge(state, run->worker, run->number, step,
-                  (atomic_size_t *)state->turns.data + run->direction * state->program->step_count + number);
+        run_merge(state, run->worker, run->number, step);
     }
+    if (takes_turns) atomic_store_explicit(turn, run->number + 1, memory_order_release);
     if (state->profile) profile_add(state->profile, number, start);
 }
 

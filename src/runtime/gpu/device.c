@@ -54,7 +54,7 @@ static void find_functions(GpuState *state) {
         if (!launch->joined) continue;
         char loop[32];
         snprintf(loop, sizeof loop, "kernel_%zu", i);
-        const char *name = launch->is_product ? "multiply" : loop;
+        const char *name = launch->is_product ? "multiply" : launch->is_deposit ? "deposit" : loop;
         state->kernels[i] = queue_find(&state->queue, code->modules[launch->module], name);
     }
 }
@@ -108,7 +108,7 @@ static void describe(const DeviceState *handle, gradyn_evaluator_info *info) {
 
 #define GPU_DEVICE(name, driver)                                                                             \
     {                                                                                                        \
-        name, driver, count, probe, identify, gpu_build, gpu_load, gpu_unload, create, destroy,              \
+        name, driver, count, probe, identify, gpu_build, gpu_load, gpu_unload, gpu_refresh, create, destroy, \
             gpu_evaluate, describe, gpu_invoke, gpu_measure_limits                                           \
     }
 

@@ -151,7 +151,7 @@ static gradyn_status fetch_results(GpuState *state, const Job *job, const Transf
 static void move_bound(GpuState *state, const Job *job, ArrayUse use) {
     for (int array = ARRAY_FIRST_FREE; array < ARRAY_COUNT; array++) {
         const PlanArray *described = &state->code->plan->arrays[array];
-        if (described->use != use) continue;
+        if (described->use != use && described->use != USE_ADD) continue;
         size_t count = plan_array_items(described, state->sizes.whole);
         if (use == USE_READ)
             gpu_write(state, OWN_HEAP, state->placements[array].start, job->arrays[array], count);

@@ -211,6 +211,7 @@ gradyn_status gpu_build(const Device *device, const char *arch, CcJob sources, v
 gradyn_status gpu_load(const Device *device, int number, const DeviceCode *beside, const Plan *plan,
                        DeviceCode **result, gradyn_error *error);
 void gpu_unload(DeviceCode *handle);
+gradyn_status gpu_refresh(DeviceCode *handle, gradyn_error *error);
 
 /* heap.c */
 

@@ -89,7 +89,8 @@ void gpu_unload(DeviceCode *handle) {
     free(code);
 }
 
-static gradyn_status upload_constants(GpuCode *code, gradyn_error *error) {
+gradyn_status gpu_refresh(DeviceCode *handle, gradyn_error *error) {
+    GpuCode *code = (GpuCode *)handle;
     const Plan *plan = code->plan;
     const struct {
         const void *bytes;
@@ -130,7 +131,7 @@ gradyn_status gpu_load(const Device *device, int number, const DeviceCode *besid
             status = driver->load_module(code->gpu, binary, words[1 + i], &code->modules[i], error);
         code->module_count += !status;
     }
-    if (!status) status = upload_constants(code, error);
+    if (!status) status = gpu_refresh((DeviceCode *)code, error);
     if (status)
         gpu_unload((DeviceCode *)code);
     else

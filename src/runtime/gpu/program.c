@@ -31,7 +31,9 @@ static void launch_some(const ProgramRun *run, const PlanStep *step, const PlanL
     size_t groups = 0;
     if (!count) return;
     for (size_t i = 0; i < count; i++)
-        groups += queue_groups(room_for(run, &launch[i]) * launch[i].threads) * launch[i].copies;
+        groups += (launch[i].is_deposit ? room_for(run, &launch[i]) > 0
+                                        : queue_groups(room_for(run, &launch[i]) * launch[i].threads)) *
+                  launch[i].copies;
     LAUNCH(&state->queue, state->kernels[step->subject], FRAME_ARGUMENTS(run, step, groups),
            by_kept(state, KEPT_CONSTANTS), by_own(state, OWN_COUPLE_REALS), by_own(state, OWN_SPECIES),
            by_memory(pairs->centers), by_memory(pairs->offsets), by_memory(pairs->neighbors),

@@ -304,7 +304,7 @@ static const uint32_t *add_demands(const Binder *binder) {
     return uses;
 }
 
-static Imported read_metadata(Metadata metadata) {
+static Imported read_metadata(Metadata metadata, const bool *wanted) {
     Trap *trap = arena_trap(metadata.arena);
     if (metadata_count(metadata, "contract") > NEWEST_CONTRACT)
         trap_raise(
@@ -317,20 +317,30 @@ static Imported read_metadata(Metadata metadata) {
                          .max_neighbors = metadata_count(metadata, "max_neighbors")};
     double present[LAST_ELEMENT + 1] = {0};
     metadata_elements(metadata, "elements", false, present);
-    for (int32_t number = 1; number <= LAST_ELEMENT; number++)
-        if (present[number] > 0) imported.elements[imported.element_count++] = number;
+    for (int32_t number = 1; number <= LAST_ELEMENT; number++) {
+        if (wanted && wanted[number] && !(present[number] > 0))
+            trap_raise(trap, GRADYN_BAD_STRUCTURE, "it does not know the element %s",
+                       gradyn_element_symbol(number));
+        if (wanted ? wanted[number] : present[number] > 0)
+            imported.elements[imported.element_count++] = number;
+    }
     return imported;
 }
 
-Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size, const char *outputs) {
+static Imported import_potential(Trap *trap, Bytes file, const char *outputs, const OnnxWeights *weights,
+                                 const bool *elements) {
     Arena *arena = arena_create(trap);
-    Bytes file = {bytes, size};
     OnnxModel model = wire_read_model(arena, file);
-    Imported imported = read_metadata((Metadata){arena, &model});
+    Imported imported = read_metadata((Metadata){arena, &model}, elements);
     if (!FIND_PORT(model.outputs, "energies"))
         trap_raise(trap, GRADYN_BAD_MODEL, "it has no output named 'energies'");
     Potential *potential = &imported.potential;
     *potential = ir_potential(trap, imported.element_count);
+    if (weights)
+        potential->graph->folds = arena_copy(
+            potential->graph->arena,
+            &(Folds){potential->graph->arena, weights->numbers, .weight_count = (uint32_t)weights->count}, 1,
+            sizeof(Folds));
     const OnnxPort *kept = FIND_PORT(model.inputs, "kept");
     if (kept && !is_initializer(&model, kept->name)) {
         if (!FIND_PORT(model.outputs, "keep"))
@@ -338,9 +348,10 @@ Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size, const
                        "it takes 'kept', but has no output named 'keep' to choose those pairs");
         ir_prune(potential);
     }
-    Binder binder = {{potential, potential->graph, arena_create(trap), .checks = &(HostChecks){0}},
-                     {arena, &model},
-                     .imported = &imported};
+    Binder binder = {
+        {potential, potential->graph, arena_create(trap), .checks = &(HostChecks){0}, .weights = weights},
+        {arena, &model},
+        .imported = &imported};
     const bool *wanted = find_wanted(&binder, outputs);
     for (uint32_t i = 0; i < FURTHER_INPUTS; i++)
         binder.further[i] = ir_input(potential->graph, (Input){further_inputs[i].name, ROLE_REAL,
@@ -359,4 +370,12 @@ Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size, const
     arena_clear(binder.lowering.arena);
     arena_clear(arena);
     return imported;
+}
+
+Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size, const char *outputs) {
+    return import_potential(trap, (Bytes){bytes, size}, outputs, NULL, NULL);
+}
+
+Imported onnx_import_for_training(Trap *trap, Bytes file, const OnnxWeights *weights, const bool *wanted) {
+    return import_potential(trap, file, NULL, weights, wanted);
 }

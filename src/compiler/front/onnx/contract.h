@@ -2,6 +2,7 @@
 #ifndef COMPILER_FRONT_ONNX_CONTRACT_H
 #define COMPILER_FRONT_ONNX_CONTRACT_H
 
+#include "compiler/front/onnx/weights.h"
 #include "compiler/front/tensor/map.h"
 #include "plan/plan.h"
 
@@ -24,5 +25,8 @@ typedef struct {
 
 /* `outputs` lists the further outputs to compute, as "a,b", or is NULL. */
 Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size, const char *outputs);
+/* The same with learned numbers in place of the weights. `wanted` is NULL, or marks by atomic number the only
+ * elements to keep. */
+Imported onnx_import_for_training(Trap *trap, Bytes file, const OnnxWeights *weights, const bool *wanted);
 
 #endif

@@ -42,6 +42,10 @@ bool protobuf_next(ProtobufReader *reader);
 /* The last field read, which must be delimited: as bytes, or as a message. */
 Bytes protobuf_bytes(const ProtobufReader *reader);
 ProtobufReader protobuf_enter(const ProtobufReader *reader);
+/* The whole of the last field read, which began at `start`. */
+static inline Bytes protobuf_last_field(const ProtobufReader *reader, const char *start) {
+    return (Bytes){start, (size_t)(reader->rest.bytes - start)};
+}
 /* The last occurrence of a field, or else nothing or the fallback. */
 ProtobufReader protobuf_find(ProtobufReader reader, uint64_t field);
 int64_t protobuf_find_integer(ProtobufReader reader, uint64_t field, int64_t fallback);

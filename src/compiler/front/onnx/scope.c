@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "compiler/front/onnx/import.h"
+#include "compiler/front/onnx/weights.h"
 
 #define REFUSE_IN(scope, ...) trap_raise((scope)->importer->trap, GRADYN_BAD_MODEL, __VA_ARGS__)
 
@@ -21,12 +22,22 @@ void scope_store(const Scope *scope, NamedTensor *named, Tensor tensor) {
         arena_copy(named->arena, tensor.entries, shape_size(&tensor.shape), sizeof(Entry));
 }
 
+static Tensor decode_initializer(const Scope *scope, Bytes encoded) {
+    const Lowering *lowering = &scope->lowering;
+    Tensor tensor = onnx_decode_tensor(lowering, scope->importer->file, encoded);
+    const gradyn_parameter *parameter = weights_find(lowering->weights, encoded);
+    if (!parameter) return tensor;
+    double *numbers = NEW(lowering->arena, double, parameter->count);
+    for (size_t i = 0; i < parameter->count; i++) numbers[i] = folds_number((uint32_t)(parameter->first + i));
+    tensor.entries = map_known(lowering, numbers, parameter->count);
+    return tensor;
+}
+
 Tensor scope_fetch(Scope *scope, Bytes name) {
     for (Scope *owner = scope;; owner = owner->outer) {
         NamedTensor *named = scope_named(owner, name);
         if (!named->tensor.entries && named->stored.bytes)
-            scope_store(owner, named,
-                        onnx_decode_tensor(&scope->lowering, scope->importer->file, named->stored));
+            scope_store(owner, named, decode_initializer(scope, named->stored));
         if (named->tensor.entries && named->uses) return named->tensor;
         if (!owner->outer) REFUSE_IN(scope, "nothing before it defines '%.*s'", BYTES_TEXT(name));
     }

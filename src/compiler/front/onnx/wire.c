@@ -1,6 +1,8 @@
 /* A bounded reader of ONNX's protobuf messages. The field numbers are those of onnx.proto. */
 #include "compiler/front/onnx/wire.h"
 
+#include <math.h>
+
 static double decode(uint64_t bits, int64_t type) {
     union {
         uint64_t bits;
@@ -12,7 +14,7 @@ static double decode(uint64_t bits, int64_t type) {
     } narrow = {(uint32_t)bits};
     switch (type) {
     case ONNX_FLOAT: return narrow.number;
-    case ONNX_DOUBLE: return wide.number;
+    case ONNX_DOUBLE: return isnan(wide.number) ? NAN : wide.number; /* Some NaNs stand for weights. */
     case ONNX_INT8: return (int8_t)bits;
     case ONNX_INT16: return (int16_t)bits;
     case ONNX_INT32: return (int32_t)bits;

@@ -128,7 +128,7 @@ typedef enum { CONSTANT, BY_ELEMENT, COMPUTED } Origin;
 static Origin origin_of(const Graph *graph, Tensor tensor) {
     Origin origin = CONSTANT;
     for (size_t i = 0, size = shape_size(&tensor.shape); i < size; i++) {
-        if (!tensor.entries[i].value.id) continue;
+        if (entry_is_fixed(graph, tensor.entries[i])) continue;
         if (ir_node(graph, tensor.entries[i].value)->op != OP_LOOKUP) return COMPUTED;
         origin = BY_ELEMENT;
     }

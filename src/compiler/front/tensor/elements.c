@@ -76,7 +76,8 @@ static Value replace_keys(void *context, Value value, const Value *args) {
 ElementTable elements_tabulate(const Lowering *lowering, Value value) {
     Graph *graph = lowering->graph;
     const Node *node = ir_node(graph, value);
-    if (node->op == OP_CONSTANT || node->op == OP_LOOKUP) {
+    if (node->learned) return (ElementTable){0};
+    if (ir_is_known(node)) {
         Value key = ir_key(graph, node);
         return (ElementTable){{key}, key.id != 0, ir_key_rows(graph, key), ir_data(graph, node)};
     }

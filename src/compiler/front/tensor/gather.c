@@ -63,8 +63,8 @@ static Entry *gather_table(const Lowering *lowering, Tensor data, const Address 
         double *numbers = arena_allocate(lowering->arena, table.rows, width * sizeof *numbers);
         for (size_t row = 0; row < table.rows; row++)
             for (uint32_t lane = 0; lane < width; lane++)
-                numbers[row * width + lane] =
-                    data.entries[addresses[members[lane]].offset + (size_t)table.numbers[row]].coefficient;
+                numbers[row * width + lane] = map_number_of(
+                    graph, data.entries[addresses[members[lane]].offset + (size_t)table.numbers[row]], 0);
         table.numbers = numbers;
         Value lookup = elements_look_up(lowering, table, width);
         for (uint32_t lane = 0; lane < width; lane++) entries[members[lane]] = map_entry(graph, lookup, lane);
@@ -95,14 +95,20 @@ static Entry *gather_cases(const Lowering *lowering, Tensor data, const Address 
     return map_reduce(lowering, OP_COMBINE, map_apply(lowering, OP_SELECT, args, taken.count), starts, count);
 }
 
+static bool is_fixed(const Graph *graph, Tensor tensor) {
+    for (size_t i = 0, size = shape_size(&tensor.shape); i < size; i++)
+        if (!entry_is_fixed(graph, tensor.entries[i])) return false;
+    return true;
+}
+
 Tensor tensor_gather(const Lowering *lowering, Tensor data, Addresses places) {
     size_t count = shape_size(&places.shape);
     bool shifted = false;
     for (size_t i = 0; i < count; i++) shifted |= places.addresses[i].shift.id != 0;
     if (shifted)
         return (Tensor){places.shape, data.type,
-                        (tensor_is_constant(data) ? gather_table : gather_cases)(lowering, data,
-                                                                                 places.addresses, count)};
+                        (is_fixed(lowering->graph, data) ? gather_table : gather_cases)(
+                            lowering, data, places.addresses, count)};
     Entry *entries = map_new(lowering, count);
     for (size_t i = 0; i < count; i++)
         entries[i] = read_entry(lowering, data, places.addresses[i].offset, places.addresses[i].row);

@@ -11,9 +11,13 @@ void map_charge(const Lowering *lowering, size_t entries) {
                MAP_WORK_LIMIT);
 }
 
-Entry *map_new(const Lowering *lowering, size_t count) {
+void map_check_count(const Lowering *lowering, size_t count) {
     if (count > MAP_ENTRY_LIMIT)
         REFUSE(lowering, "it needs %zu entries for one row, and the limit is %d", count, MAP_ENTRY_LIMIT);
+}
+
+Entry *map_new(const Lowering *lowering, size_t count) {
+    map_check_count(lowering, count);
     map_charge(lowering, count);
     return NEW(lowering->arena, Entry, count);
 }
@@ -33,8 +37,27 @@ Entry map_entry(const Graph *graph, Value value, uint32_t lane) {
         node = ir_node(graph, value);
     }
     if (node->width == 1) lane = 0;
-    if (node->op == OP_CONSTANT) return entry_number(coefficient * ir_data(graph, node)[lane]);
+    if (node->op == OP_CONSTANT && !folds_is_learned(graph->folds, ir_data(graph, node)[lane]))
+        return entry_number(coefficient * ir_data(graph, node)[lane]);
     return (Entry){coefficient, value, lane};
+}
+
+Entry *map_known(const Lowering *lowering, const double *numbers, size_t count) {
+    if (!folds_scan(lowering->graph->folds, numbers, count)) return map_numbers(lowering, numbers, count);
+    Entry *entries = map_new(lowering, count);
+    for (size_t first = 0; first < count; first += IR_WIDTH_LIMIT) {
+        uint32_t width = (uint32_t)(count - first < IR_WIDTH_LIMIT ? count - first : IR_WIDTH_LIMIT);
+        Value constant = ir_constant(lowering->graph, numbers + first, width);
+        for (uint32_t lane = 0; lane < width; lane++)
+            entries[first + lane] = map_entry(lowering->graph, constant, lane);
+    }
+    return entries;
+}
+
+double map_number_of(const Graph *graph, Entry entry, size_t row) {
+    if (!entry.value.id) return entry.coefficient;
+    return folds_multiply_add(graph->folds, entry.coefficient,
+                              ir_known_at(graph, ir_node(graph, entry.value), row, entry.lane), 0);
 }
 
 Value map_scalar(const Lowering *lowering, Entry entry) {

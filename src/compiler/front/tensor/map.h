@@ -9,7 +9,8 @@
 
 #include "compiler/ir/potential.h"
 
-/* With no value, an entry is the constant `coefficient`. */
+/* With no value, an entry is the constant `coefficient`. A learned number is never a coefficient, but a lane
+ * of a constant. */
 typedef struct {
     double coefficient;
     Value value;
@@ -17,6 +18,7 @@ typedef struct {
 } Entry;
 
 typedef struct Host Host;
+typedef struct OnnxWeights OnnxWeights;
 
 /* A call fails with the message unless `faults`, which is on systems, is zero. */
 typedef struct {
@@ -29,10 +31,11 @@ typedef LIST(HostCheck) HostChecks;
 typedef struct {
     const Potential *potential;
     Graph *graph;
-    Arena *arena;       /* Holds what the operators return. The importer clears it between them. */
-    Host *host;         /* NULL for a potential. */
-    size_t *work;       /* Counts the entries made so far. May be NULL. */
-    HostChecks *checks; /* Of a potential. */
+    Arena *arena;               /* Holds what the operators return. The importer clears it between them. */
+    Host *host;                 /* NULL for a potential. */
+    size_t *work;               /* Counts the entries made so far. May be NULL. */
+    HostChecks *checks;         /* Of a potential. */
+    const OnnxWeights *weights; /* The initializers that are trained, or NULL. */
 } Lowering;
 
 /* No tensor may have more entries in a row, and no operator more terms. */
@@ -53,15 +56,25 @@ static inline Entry entry_scale(Entry entry, double factor) {
     return entry.coefficient == 0 ? entry_number(0) : entry;
 }
 
+/* Whether it is a number, known or learned. Node 0, which stands for no value, is a constant too. */
+static inline bool entry_is_fixed(const Graph *graph, Entry entry) {
+    return ir_node(graph, entry.value)->op == OP_CONSTANT;
+}
+
 /* map.c */
 
 /* Adds to the work done, and refuses a model that needs too much. */
 void map_charge(const Lowering *lowering, size_t entries);
+void map_check_count(const Lowering *lowering, size_t count);
 Entry *map_new(const Lowering *lowering, size_t count);
 Entry *map_numbers(const Lowering *lowering, const double *numbers, size_t count);
 /* The entry for a lane of a value. A constant, a splat or a multiple of another value goes into the entry's
  * coefficient. */
 Entry map_entry(const Graph *graph, Value value, uint32_t lane);
+/* As map_numbers, for numbers that may be learned. */
+Entry *map_known(const Lowering *lowering, const double *numbers, size_t count);
+/* The number, perhaps a learned one, of an entry that is constant, or a lookup at this row of its key. */
+double map_number_of(const Graph *graph, Entry entry, size_t row);
 /* The scalar that an entry stands for. */
 Value map_scalar(const Lowering *lowering, Entry entry);
 /* Broadcasts a value of a whole system to each row of `domain`. Any other value is returned as it is. */

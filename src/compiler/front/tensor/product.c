@@ -31,7 +31,7 @@ static FactorCensus census(const TensorProduct *product, const Factor *factor) {
             for (size_t i = 0; i < factor->count; i++) {
                 Entry entry = at(factor, batch, k, i);
                 found.nonzero += !entry_is_zero(entry);
-                if (!entry.value.id) continue;
+                if (entry_is_fixed(graph, entry)) continue;
                 const Node *node = ir_node(graph, entry.value);
                 if (!found.key.id && node->op == OP_LOOKUP) found.key = node->args[0];
                 found.known &= node->op == OP_LOOKUP && node->args[0].id == found.key.id;
@@ -41,18 +41,22 @@ static FactorCensus census(const TensorProduct *product, const Factor *factor) {
 
 static Entry *multiply_constants(const TensorProduct *product) {
     size_t rows = product->data.count, columns = product->weights.count;
-    Entry *results = map_new(product->lowering, product->batches * rows * columns);
+    const Graph *graph = product->lowering->graph;
     if ((double)(product->batches * rows * columns) * (double)product->depth > LARGEST_CONSTANT_PRODUCT)
         REFUSE(product->lowering, "a product of two constants is too large to work out");
+    map_check_count(product->lowering, product->batches * rows * columns);
     map_charge(product->lowering, product->batches * rows * columns * product->depth / 8);
+    double *sums = arena_allocate(product->lowering->arena, product->batches * rows, columns * sizeof *sums);
     for (size_t row = 0; row < product->batches * rows; row++)
         for (size_t k = 0; k < product->depth; k++) {
-            double factor = at(&product->data, row / rows, k, row % rows).coefficient;
+            double factor = map_number_of(graph, at(&product->data, row / rows, k, row % rows), 0);
             for (size_t column = 0; factor != 0 && column < columns; column++)
-                results[row * columns + column].coefficient +=
-                    factor * at(&product->weights, row / rows, k, column).coefficient;
+                sums[row * columns + column] =
+                    folds_multiply_add(graph->folds, factor,
+                                       map_number_of(graph, at(&product->weights, row / rows, k, column), 0),
+                                       sums[row * columns + column]);
         }
-    return results;
+    return map_known(product->lowering, sums, product->batches * rows * columns);
 }
 
 /* Unrolling */
@@ -138,10 +142,11 @@ static void add_weights(const TensorProduct *product, size_t batch, size_t k, do
     for (size_t column = 0; column < columns; column++) {
         Entry weight = at(&product->weights, batch, k, column);
         const Node *node = ir_node(graph, weight.value);
-        for (size_t key = 0; key < keys; key++)
-            row[key * depth * columns + column] +=
-                factor * weight.coefficient *
-                (weight.value.id ? ir_data(graph, node)[key * node->width + weight.lane] : 1);
+        for (size_t key = 0; key < keys; key++) {
+            double *sum = &row[key * depth * columns + column];
+            *sum = folds_multiply_add(graph->folds, factor * weight.coefficient,
+                                      weight.value.id ? ir_known_at(graph, node, key, weight.lane) : 1, *sum);
+        }
     }
 }
 

@@ -105,8 +105,18 @@ static uint32_t lane_of(const Runs *runs, uint32_t item, uint32_t arg) {
     return runs->items[item].args[arg].lane;
 }
 
+static const Node *node_of(const Runs *runs, const Group *group, uint32_t arg) {
+    return ir_node(runs->lowering->graph, runs->items[group->items[0]].args[arg].value);
+}
+
 static bool is_lookup(const Runs *runs, const Group *group, uint32_t arg) {
-    return ir_node(runs->lowering->graph, runs->items[group->items[0]].args[arg].value)->op == OP_LOOKUP;
+    return node_of(runs, group, arg)->op == OP_LOOKUP;
+}
+
+/* Its lanes can be put in any order at no cost. */
+static bool is_table(const Runs *runs, const Group *group, uint32_t arg) {
+    const Node *node = node_of(runs, group, arg);
+    return node->op == OP_LOOKUP || (node->op == OP_CONSTANT && node->has_weights);
 }
 
 /* Chooses which arguments are broadcast, one lane at a time, and which one leads. In an outer product one
@@ -126,7 +136,7 @@ static void choose_scalars(const Runs *runs, Group *group) {
         bool outer = used * group->lanes_used[widest] == group->count;
         group->scalar[j] =
             j != widest && (used == 1 || outer || (used < FEWEST_CHANNELS && used * used <= group->count));
-        if (!group->scalar[j] && is_lookup(runs, group, group->lead) && !is_lookup(runs, group, j))
+        if (!group->scalar[j] && is_table(runs, group, group->lead) && !is_table(runs, group, j))
             group->lead = j;
     }
 }
