@@ -12,7 +12,7 @@
 typedef struct {
     Bytes file;
     const double *shifts;
-    OnnxWeights *weights; /* One initializer. Its numbers are changed. */
+    TrainedWeights *weights; /* One initializer. Its numbers are changed. */
     bool served;
 } ShiftTrial;
 
@@ -77,7 +77,7 @@ static Bytes shift_in_place(Arena *arena, Bytes file, const OnnxModel *model, co
     for (size_t i = model->initializers.count; i-- > 0 && tried < MOST_CANDIDATES;) {
         if (!could_list_elements(arena, file, model->initializers.items[i].bytes, elements)) continue;
         chosen[i] = true;
-        OnnxWeights weights = weights_take(arena, file, model, chosen);
+        TrainedWeights weights = weights_take(arena, file, model, chosen);
         chosen[i] = false;
         tried++;
         /* An import fails if the graph needs the candidate as a constant. */

@@ -16,7 +16,7 @@
 
 static Plan *compile(Trap *trap, const Settings *settings, void *context) {
     const gradyn_trainer *trainer = context;
-    OnnxWeights weights = trainer->weights;
+    TrainedWeights weights = trainer->weights;
     weights.numbers = (double *)trainer->stored;
     compile_notify(settings, GRADYN_PROGRESS, "reading the model");
     Imported imported = onnx_import_for_training(trap, trainer->file, &weights,
@@ -61,10 +61,10 @@ typedef struct {
     const char *patterns;
 } TrainerSource;
 
-static void keep_weights(Trap *trap, gradyn_trainer *trainer, OnnxWeights found) {
+static void keep_weights(Trap *trap, gradyn_trainer *trainer, TrainedWeights found) {
     Kept **kept = &trainer->jit.kept;
-    OnnxWeights *weights = &trainer->weights;
-    *weights = (OnnxWeights){
+    TrainedWeights *weights = &trainer->weights;
+    *weights = (TrainedWeights){
         kept_add(trap, kept, found.parameters, found.parameter_count, sizeof *found.parameters),
         kept_add(trap, kept, (void *)found.stored, found.parameter_count, sizeof *found.stored),
         found.parameter_count, kept_add(trap, kept, found.numbers, found.count, sizeof(double)), found.count};
@@ -201,7 +201,7 @@ gradyn_status gradyn_trainer_get_weights(const gradyn_trainer *trainer, size_t c
 }
 
 const char *trainer_find_not_finite(const gradyn_trainer *trainer, const double *numbers) {
-    const OnnxWeights *weights = &trainer->weights;
+    const TrainedWeights *weights = &trainer->weights;
     for (const gradyn_parameter *each = weights->parameters;
          each < weights->parameters + weights->parameter_count; each++)
         for (size_t i = each->first; i < each->first + each->count; i++)

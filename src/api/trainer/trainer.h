@@ -12,8 +12,8 @@ struct gradyn_trainer {
     struct stat origin; /* Of the file that it was loaded from. Zero if there is none. */
     uint64_t checksum;
     bool restricted, elements[LAST_ELEMENT + 1];
-    OnnxWeights weights;  /* As they are now. */
-    const double *stored; /* As the file has them. Tables get their grid from these. */
+    TrainedWeights weights; /* As they are now. */
+    const double *stored;   /* As the file has them. Tables get their grid from these. */
     double shifts[LAST_ELEMENT + 1];
     /* The second has no tables, and is only compiled once those of the first do not serve. */
     Learner usual, exact;

@@ -327,7 +327,7 @@ static Imported read_metadata(Metadata metadata, const bool *wanted) {
     return imported;
 }
 
-static Imported import_potential(Trap *trap, Bytes file, const char *outputs, const OnnxWeights *weights,
+static Imported import_potential(Trap *trap, Bytes file, const char *outputs, const TrainedWeights *weights,
                                  const bool *elements) {
     Arena *arena = arena_create(trap);
     OnnxModel model = wire_read_model(arena, file);
@@ -376,6 +376,6 @@ Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size, const
     return import_potential(trap, (Bytes){bytes, size}, outputs, NULL, NULL);
 }
 
-Imported onnx_import_for_training(Trap *trap, Bytes file, const OnnxWeights *weights, const bool *wanted) {
+Imported onnx_import_for_training(Trap *trap, Bytes file, const TrainedWeights *weights, const bool *wanted) {
     return import_potential(trap, file, NULL, weights, wanted);
 }

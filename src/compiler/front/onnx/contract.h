@@ -27,6 +27,6 @@ typedef struct {
 Imported onnx_import_potential(Trap *trap, const void *bytes, size_t size, const char *outputs);
 /* The same with learned numbers in place of the weights. `wanted` is NULL, or marks by atomic number the only
  * elements to keep. */
-Imported onnx_import_for_training(Trap *trap, Bytes file, const OnnxWeights *weights, const bool *wanted);
+Imported onnx_import_for_training(Trap *trap, Bytes file, const TrainedWeights *weights, const bool *wanted);
 
 #endif

@@ -39,7 +39,7 @@ static const char *name_largest(Arena *arena, Bytes file, const OnnxModel *model
     return names.size ? names.bytes : "it has none";
 }
 
-OnnxWeights weights_choose(Arena *arena, Bytes file, const char *patterns) {
+TrainedWeights weights_choose(Arena *arena, Bytes file, const char *patterns) {
     Trap *trap = arena_trap(arena);
     OnnxModel model = wire_read_model(arena, file);
     const char *list = patterns ? patterns : metadata_find((Metadata){arena, &model}, "parameters");
@@ -71,9 +71,9 @@ OnnxWeights weights_choose(Arena *arena, Bytes file, const char *patterns) {
     return weights_take(arena, file, &model, chosen);
 }
 
-OnnxWeights weights_take(Arena *arena, Bytes file, const OnnxModel *model, const bool *chosen) {
+TrainedWeights weights_take(Arena *arena, Bytes file, const OnnxModel *model, const bool *chosen) {
     size_t most = model->initializers.count;
-    OnnxWeights weights = {NEW(arena, gradyn_parameter, most), .stored = NEW(arena, const char *, most)};
+    TrainedWeights weights = {NEW(arena, gradyn_parameter, most), .stored = NEW(arena, const char *, most)};
     OnnxTensor *tensors = NEW(arena, OnnxTensor, most);
     for (size_t i = 0; i < most; i++) {
         if (!chosen[i]) continue;
@@ -98,7 +98,7 @@ OnnxWeights weights_take(Arena *arena, Bytes file, const OnnxModel *model, const
     return weights;
 }
 
-const gradyn_parameter *weights_find(const OnnxWeights *weights, Bytes encoded) {
+const gradyn_parameter *weights_find(const TrainedWeights *weights, Bytes encoded) {
     for (size_t i = 0; weights && i < weights->parameter_count; i++)
         if (weights->stored[i] == encoded.bytes) return &weights->parameters[i];
     return NULL;
@@ -119,7 +119,7 @@ static Text write_tensor(ProtobufReader reader, const gradyn_parameter *paramete
     return tensor;
 }
 
-static Text write_graph(ProtobufReader reader, const OnnxWeights *weights) {
+static Text write_graph(ProtobufReader reader, const TrainedWeights *weights) {
     Text graph = {.arena = reader.arena};
     for (const char *start = reader.rest.bytes; protobuf_next(&reader); start = reader.rest.bytes) {
         const gradyn_parameter *parameter =
@@ -134,7 +134,7 @@ static Text write_graph(ProtobufReader reader, const OnnxWeights *weights) {
     return graph;
 }
 
-Bytes weights_write(Arena *arena, Bytes file, const OnnxWeights *weights) {
+Bytes weights_write(Arena *arena, Bytes file, const TrainedWeights *weights) {
     Text model = {.arena = arena};
     ProtobufReader reader = {arena, file.bytes, .rest = file};
     for (const char *start = file.bytes; protobuf_next(&reader); start = reader.rest.bytes) {

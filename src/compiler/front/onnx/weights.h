@@ -4,22 +4,22 @@
 
 #include "compiler/front/onnx/wire.h"
 
-typedef struct OnnxWeights {
+typedef struct TrainedWeights {
     gradyn_parameter *parameters; /* In the file's order. */
     const char **stored;          /* By parameter: where its encoded tensor begins in the file. */
     size_t parameter_count;
     double *numbers;
     size_t count;
-} OnnxWeights;
+} TrainedWeights;
 
 /* `patterns` is as gradyn_trainer_options.train. */
-OnnxWeights weights_choose(Arena *arena, Bytes file, const char *patterns);
+TrainedWeights weights_choose(Arena *arena, Bytes file, const char *patterns);
 /* The initializers of the model that `chosen` marks, which are real. */
-OnnxWeights weights_take(Arena *arena, Bytes file, const OnnxModel *model, const bool *chosen);
+TrainedWeights weights_take(Arena *arena, Bytes file, const OnnxModel *model, const bool *chosen);
 /* NULL unless that initializer is trained. */
-const gradyn_parameter *weights_find(const OnnxWeights *weights, Bytes encoded);
+const gradyn_parameter *weights_find(const TrainedWeights *weights, Bytes encoded);
 /* The file with the weights' present numbers. All else keeps its bytes. */
-Bytes weights_write(Arena *arena, Bytes file, const OnnxWeights *weights);
+Bytes weights_write(Arena *arena, Bytes file, const TrainedWeights *weights);
 
 bool weights_are_real(Arena *arena, Bytes file, Bytes encoded);
 

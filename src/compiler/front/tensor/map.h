@@ -18,7 +18,7 @@ typedef struct {
 } Entry;
 
 typedef struct Host Host;
-typedef struct OnnxWeights OnnxWeights;
+typedef struct TrainedWeights TrainedWeights;
 
 /* A call fails with the message unless `faults`, which is on systems, is zero. */
 typedef struct {
@@ -31,11 +31,11 @@ typedef LIST(HostCheck) HostChecks;
 typedef struct {
     const Potential *potential;
     Graph *graph;
-    Arena *arena;               /* Holds what the operators return. The importer clears it between them. */
-    Host *host;                 /* NULL for a potential. */
-    size_t *work;               /* Counts the entries made so far. May be NULL. */
-    HostChecks *checks;         /* Of a potential. */
-    const OnnxWeights *weights; /* The initializers that are trained, or NULL. */
+    Arena *arena;                  /* Holds what the operators return. The importer clears it between them. */
+    Host *host;                    /* NULL for a potential. */
+    size_t *work;                  /* Counts the entries made so far. May be NULL. */
+    HostChecks *checks;            /* Of a potential. */
+    const TrainedWeights *weights; /* The initializers that are trained, or NULL. */
 } Lowering;
 
 /* No tensor may have more entries in a row, and no operator more terms. */
