@@ -2,9 +2,8 @@
 #include "api/fit/frames.h"
 
 #include <math.h>
-#include <stdbool.h>
 
-#include "base/error.h"
+#include "base/cancel.h"
 #include "base/structs.h"
 
 gradyn_status frames_take(gradyn_frames *frames, const gradyn_frames *given, const char *role,
@@ -64,4 +63,47 @@ gradyn_status frames_read(const gradyn_frames *frames, size_t index, gradyn_labe
     frame->struct_size = sizeof *frame;
     frame->structure.struct_size = sizeof frame->structure;
     return status ? name_frame(frames, index, status, error) : GRADYN_OK;
+}
+
+static void hash_reals(Sha256 *hash, const double *values, size_t count) {
+    sha256_add(hash, &(uint64_t){values ? count : 0}, sizeof(uint64_t));
+    if (values) sha256_add(hash, values, count * sizeof *values);
+}
+
+static void hash_frame(Sha256 *hash, const gradyn_labelled *frame) {
+    const gradyn_structure *structure = &frame->structure;
+    hash_reals(hash, structure->positions, 3 * structure->atoms);
+    sha256_add(hash, structure->numbers, structure->atoms * sizeof *structure->numbers);
+    sha256_add(hash, structure->cell, sizeof structure->cell);
+    sha256_add(hash, structure->periodic, sizeof structure->periodic);
+    hash_reals(hash, frame->energy, 1);
+    hash_reals(hash, frame->forces, 3 * structure->atoms);
+    hash_reals(hash, frame->stress, 9);
+    hash_reals(hash, frame->charge, 1);
+    hash_reals(hash, frame->spin, 1);
+}
+
+gradyn_status frames_survey(const gradyn_frames *frames, const gradyn_cancel *cancel, FrameSurvey *survey,
+                            gradyn_error *error) {
+    *survey = (FrameSurvey){0};
+    Sha256 hash;
+    sha256_begin(&hash);
+    for (size_t index = 0; index < frames->count; index++) {
+        gradyn_labelled frame;
+        gradyn_status status = cancel_check(cancel, error);
+        if (status || (status = frames_read(frames, index, &frame, error))) return status;
+        hash_frame(&hash, &frame);
+        survey->has_energy |= frame.energy != NULL;
+        survey->has_forces |= frame.forces != NULL;
+        survey->has_stress |= frame.stress != NULL;
+        if (!survey->first_charged && frame.charge && *frame.charge != 0) survey->first_charged = index + 1;
+        if (!survey->first_with_spin && frame.spin && *frame.spin != 0 && *frame.spin != 1)
+            survey->first_with_spin = index + 1;
+        for (size_t atom = 0; atom < frame.structure.atoms; atom++) {
+            size_t *first = &survey->first_with[frame.structure.numbers[atom]];
+            if (!*first) *first = index + 1;
+        }
+    }
+    sha256_end(&hash, survey->digest);
+    return GRADYN_OK;
 }
