@@ -43,7 +43,9 @@ static void read_head(const char *path, FileHead *head) {
 static const char *judge_foreign(const FileHead *head, bool name_fits) {
     if (strstr(head->text, "#pragma gradyn") || span_starts_with(span_of(head->text), "\x89GRADYN"))
         return "is a model";
-    if (span_starts_with(span_of(head->text), "GRADYNMD")) return "is a checkpoint";
+    if (span_starts_with(span_of(head->text), "GRADYNMD") ||
+        span_starts_with(span_of(head->text), "GRADYNFT"))
+        return "is a checkpoint";
     return head->is_binary || head->format || !name_fits ? "is another kind of file" : NULL;
 }
 
