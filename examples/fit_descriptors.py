@@ -36,7 +36,7 @@ def sample(evaluator: gradyn.Evaluator, random: np.random.Generator) -> tuple[di
 
 def design(descriptor: gradyn.descriptors.Behler, structures: list[dict[str, Any]]) -> Reals:
     """Return [structures, atoms, features + 1], with ones for the constant term."""
-    features = np.array([descriptor(atoms) for atoms in structures])
+    features = np.array(descriptor(structures))
     return np.concatenate([features, np.ones((*features.shape[:2], 1))], axis=2)
 
 
@@ -72,13 +72,10 @@ def main() -> None:
             )
         if step == steps:
             break
-        gradients = [
-            descriptor.vjp(atoms, 2 * np.outer(error, weights[:-1]), wrt=free)
-            for atoms, error in zip(structures[fitted], errors[fitted], strict=True)
-        ]
+        gradients = descriptor.vjp(structures[fitted], 2 * errors[fitted, :, None] * weights[:-1], wrt=free)
         # Adam, on the parameters' logarithms so that they keep their signs.
         for name, value in ((name, descriptor.parameters[name]) for name in free):
-            slope = free[name] * value * sum(gradient[name] for gradient in gradients)
+            slope = free[name] * value * gradients[name]
             means[name] += (slope - means[name]) / min(step + 1, 10)
             squares[name] += (slope**2 - squares[name]) / min(step + 1, 100)
             value *= np.exp(-RATE * means[name] / np.sqrt(squares[name] + 1e-30))

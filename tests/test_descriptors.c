@@ -22,6 +22,8 @@ typedef struct {
 static const Case behler = {{COMMON, .kind = GRADYN_BEHLER, .g2 = 1, .g3 = 1, .g4 = 1, .g5 = 1},
                             {3, 2, 0.5, 1.5, 0.1, 2, 1, 0.2, 1, -1}};
 static const Case soap = {{COMMON, .kind = GRADYN_SOAP, .n_max = 2, .l_max = 2}, {3, 0.5}};
+static const Case bispectrum = {{COMMON, .kind = GRADYN_BISPECTRUM, .twojmax = 2, .switchflag = 1},
+                                {3, 0.9, 0.1, 0.5, 0.4, 1, 0.7}};
 
 static gradyn_error error;
 
@@ -86,6 +88,26 @@ static void forward_reverse_and_the_jacobian_agree(void **state) {
     (void)state;
     compare_modes(&behler);
     compare_modes(&soap);
+    compare_modes(&bispectrum);
+}
+
+static void a_list_has_a_row_for_each_chosen_centre(void **state) {
+    (void)state;
+    gradyn_descriptor *descriptor = create(&behler);
+    const gradyn_descriptor_list list = {sizeof list, 3, (const gradyn_structure *[]){&water, &water, &water},
+                                         (size_t[]){1, 0, 2},
+                                         (const int32_t *[]){(int32_t[]){2}, NULL, (int32_t[]){1, 0}}};
+    double whole[ATOMS][12], chosen[ATOMS][12];
+    expect_ok(gradyn_descriptor_evaluate(descriptor, &water, behler.parameters, whole[0], &error));
+    expect_ok(gradyn_descriptor_evaluate_list(descriptor, &list, behler.parameters, chosen[0], &error));
+    for (int row = 0; row < ATOMS; row++) expect_close("a row", chosen[row], whole[2 - row], 12, 0, 0);
+    gradyn_descriptor_derivatives found = {.struct_size = sizeof found};
+    expect_ok(gradyn_descriptor_jacobian_list(descriptor, &list, behler.parameters, &found, &error));
+    assert_int_equal(found.pairs, 6);
+    assert_memory_equal(found.rows, ((int32_t[]){0, 0, 1, 1, 2, 2}), sizeof(int32_t[6]));
+    assert_memory_equal(found.centers, ((int32_t[]){2, 2, 7, 7, 6, 6}), sizeof(int32_t[6]));
+    assert_memory_equal(found.neighbors, ((int32_t[]){0, 1, 6, 8, 7, 8}), sizeof(int32_t[6]));
+    gradyn_descriptor_free(descriptor);
 }
 
 static void expect_refusal(gradyn_status status, const char *words) {
@@ -102,6 +124,8 @@ static void wrong_calls_are_refused(void **state) {
     expect_refusal(gradyn_descriptor_create(NULL, &options, &descriptor, &error), "SOAP has no G2");
     options.kind = GRADYN_BEHLER;
     expect_refusal(gradyn_descriptor_create(NULL, &options, &descriptor, &error), "no n_max");
+    options = (gradyn_descriptor_options){COMMON, .twojmax = 2};
+    expect_refusal(gradyn_descriptor_create(NULL, &options, &descriptor, &error), "no twojmax");
     options.species = (const int32_t[]){8, 8};
     expect_refusal(gradyn_descriptor_create(NULL, &options, &descriptor, &error), "O is listed twice");
     assert_null(descriptor);
@@ -112,6 +136,12 @@ static void wrong_calls_are_refused(void **state) {
     expect_refusal(gradyn_descriptor_evaluate(descriptor, &water, behler.parameters, NULL, &error), "NULL");
     expect_refusal(gradyn_descriptor_vjp(descriptor, &water, behler.parameters, values, NULL, &error),
                    "NULL");
+    gradyn_descriptor_list list = {sizeof list, 2, .structures = (const gradyn_structure *[]){&water, NULL}};
+    expect_refusal(gradyn_descriptor_evaluate_list(descriptor, &list, behler.parameters, values, &error),
+                   "structure 1: ");
+    list.center_counts = (size_t[]){1, 1};
+    expect_refusal(gradyn_descriptor_evaluate_list(descriptor, &list, behler.parameters, values, &error),
+                   "structure 0: the centres are NULL");
     gradyn_descriptor_free(descriptor);
 }
 
@@ -123,6 +153,9 @@ static void a_failed_allocation_leaves_the_descriptor_usable(void **state) {
         crystal.cell[axis][axis] = 2;
         crystal.periodic[axis] = 1;
     }
+    const gradyn_descriptor_list list = {sizeof list, 2, (const gradyn_structure *[]){&crystal, &crystal},
+                                         (size_t[]){1, 3},
+                                         (const int32_t *[]){(int32_t[]){2}, (int32_t[]){0, 1, 2}}};
     for (size_t index = 0, failed = 1; failed; index++) {
         gradyn_descriptor *descriptor = create(&behler);
         gradyn_descriptor_derivatives found = {.struct_size = sizeof found};
@@ -130,7 +163,7 @@ static void a_failed_allocation_leaves_the_descriptor_usable(void **state) {
         assert_int_equal(found.pairs, 6);
         allocator_fail_at(index);
         gradyn_status status =
-            gradyn_descriptor_jacobian(descriptor, &crystal, behler.parameters, &found, &error);
+            gradyn_descriptor_jacobian_list(descriptor, &list, behler.parameters, &found, &error);
         failed = allocator_disarm();
         assert_int_equal(status, failed ? GRADYN_NO_MEMORY : GRADYN_OK);
         assert_true(failed || index);
@@ -144,6 +177,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_right_angle_has_the_values_of_the_formulas),
         cmocka_unit_test(forward_reverse_and_the_jacobian_agree),
+        cmocka_unit_test(a_list_has_a_row_for_each_chosen_centre),
         cmocka_unit_test(wrong_calls_are_refused),
         cmocka_unit_test(a_failed_allocation_leaves_the_descriptor_usable),
     };

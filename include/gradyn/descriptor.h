@@ -13,10 +13,13 @@ typedef enum {
      * and (eta, zeta, lambda) for each G4 and then each G5. */
     GRADYN_BEHLER = 0,
     /* The power spectrum in Gaussian-type orbitals. The parameters are the cutoff and sigma. */
-    GRADYN_SOAP = 1
+    GRADYN_SOAP = 1,
+    /* SNAP's bispectrum, as LAMMPS's compute sna/atom. The parameters are rcutfac, rfac0, rmin0, then a
+     * radius for each species and then a weight for each, both in the order of `species`. */
+    GRADYN_BISPECTRUM = 2
 } gradyn_descriptor_kind;
 
-/* The counts of the other kind must be 0. */
+/* The fields of the other kinds must be 0. */
 typedef struct {
     size_t struct_size;
     gradyn_descriptor_kind kind;
@@ -25,6 +28,8 @@ typedef struct {
     const int32_t *species; /* Atomic numbers, in any order. Features follow their ascending order. */
     size_t g2, g3, g4, g5;  /* How many there are of each. There is always one G1. */
     size_t n_max, l_max;    /* SOAP's number of radial functions, and its highest degree. */
+    size_t twojmax;         /* The bispectrum's band limit. */
+    int switchflag, bzeroflag, bnormflag; /* As in LAMMPS, where they are 1, 1 and 0 unless given. */
 } gradyn_descriptor_options;
 
 /* A descriptor belongs to one thread at a time. Its parameters come with each call, and cost no compile. */
@@ -78,9 +83,11 @@ typedef struct {
      * is NULL, the call sets the rest instead, whose arrays last until the descriptor's next call. */
     double *dense;
     size_t pairs;
-    const int32_t *centers, *neighbors; /* [pairs], sorted by centre. */
+    const int32_t *centers, *neighbors; /* [pairs], sorted by row. */
     const double *vectors;              /* [pairs][3], from the centre to the neighbour's image. */
     const double *by_vectors;           /* [pairs][3][features]: of the centre's features, by that vector. */
+    const int32_t
+        *rows; /* [pairs]: the centre's row of values. For one whole structure, the centre itself. */
 } gradyn_descriptor_derivatives;
 
 GRADYN_API gradyn_status gradyn_descriptor_jacobian(gradyn_descriptor *descriptor,
@@ -88,6 +95,39 @@ GRADYN_API gradyn_status gradyn_descriptor_jacobian(gradyn_descriptor *descripto
                                                     const double *parameters,
                                                     gradyn_descriptor_derivatives *derivatives,
                                                     gradyn_error *error);
+
+/* Several structures, or only some centres of each. */
+typedef struct {
+    size_t struct_size;
+    size_t count;
+    const gradyn_structure *const *structures; /* [count] */
+    const size_t *center_counts;               /* [count], or NULL if every atom is a centre. */
+    const int32_t *const *centers; /* [count]: each structure's centres, in any order, from its own atom 0. */
+} gradyn_descriptor_list;
+
+/* The same four calls for a list. Values, their tangents and cotangents have a row for each centre, one
+ * structure after another. Atoms are numbered through all the structures, `positions` has them all, and
+ * `strain` is [count][3][3]. The gradient by the parameters is the sum over the structures. A dense Jacobian
+ * holds [centres][atoms][3][features] for one structure after another. */
+GRADYN_API gradyn_status gradyn_descriptor_evaluate_list(gradyn_descriptor *descriptor,
+                                                         const gradyn_descriptor_list *list,
+                                                         const double *parameters, double *values,
+                                                         gradyn_error *error);
+GRADYN_API gradyn_status gradyn_descriptor_jvp_list(gradyn_descriptor *descriptor,
+                                                    const gradyn_descriptor_list *list,
+                                                    const double *parameters,
+                                                    const gradyn_descriptor_variation *tangents,
+                                                    double *value_tangents, gradyn_error *error);
+GRADYN_API gradyn_status gradyn_descriptor_vjp_list(gradyn_descriptor *descriptor,
+                                                    const gradyn_descriptor_list *list,
+                                                    const double *parameters, const double *cotangents,
+                                                    const gradyn_descriptor_variation *gradients,
+                                                    gradyn_error *error);
+GRADYN_API gradyn_status gradyn_descriptor_jacobian_list(gradyn_descriptor *descriptor,
+                                                         const gradyn_descriptor_list *list,
+                                                         const double *parameters,
+                                                         gradyn_descriptor_derivatives *derivatives,
+                                                         gradyn_error *error);
 
 #ifdef __cplusplus
 }

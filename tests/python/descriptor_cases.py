@@ -18,6 +18,14 @@ FUNCTIONS = {
 }
 SIZES = {"n_max": 4, "l_max": 4, "sigma": 0.5}
 CUTOFF = 4.0
+BISPECTRUM = {
+    "rcutfac": 3.9,
+    "twojmax": 4,
+    "rfac0": 0.95,
+    "rmin0": 0.3,
+    "radii": [0.48, 0.37, 0.56],
+    "weights": [0.9, -0.4, 1.2],
+}
 
 STRUCTURES = {
     "molecule": Atoms("OH2Si", [[0, 0, 0], [0.96, 0, 0], [-0.3, 0.9, 0.1], [0.2, -0.9, 1.4]]),
@@ -47,6 +55,8 @@ def main():
         for kind, theirs in {"behler": ACSF(**common, **functions), "soap": SOAP(**common, **SIZES)}.items():
             jacobian, stored[f"{kind} {name}"] = theirs.derivatives(atoms, attach=True, method="numerical")
             stored[f"{kind} {name} slope"] = np.einsum("ijxf,jx->if", jacobian, direction(atoms))
+    padded = SOAP(species=SPECIES, r_cut=CUTOFF, n_max=5, l_max=1, periodic=True)
+    stored["padded soap"] = padded.create(STRUCTURES["slab"])
     np.savez_compressed(REFERENCE, **stored)
 
 

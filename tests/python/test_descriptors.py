@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from descriptor_cases import CUTOFF, FUNCTIONS, REFERENCE, SIZES, SPECIES, STRUCTURES, direction
+from ase import Atoms
+from descriptor_cases import BISPECTRUM, CUTOFF, FUNCTIONS, REFERENCE, SIZES, SPECIES, STRUCTURES, direction
 
 import gradyn
-from gradyn.descriptors import SOAP, Behler
+from gradyn.descriptors import SOAP, Behler, Bispectrum
 
 CRYSTAL = STRUCTURES["crystal"]
 
@@ -18,18 +19,22 @@ CRYSTAL = STRUCTURES["crystal"]
 def make(kind, **options):
     if kind == "behler":
         return Behler(SPECIES, CUTOFF, **FUNCTIONS, **options)
+    if kind == "bispectrum":
+        return Bispectrum(SPECIES, **BISPECTRUM, **options)
     return SOAP(SPECIES, CUTOFF, **SIZES, **options)
 
 
-@pytest.fixture(params=["behler", "soap"])
+@pytest.fixture(params=["behler", "soap", "bispectrum"])
 def kind(request):
     return request.param
 
 
 def assert_close(ours, theirs, tolerance):
-    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * max(np.abs(theirs).max(), 1e-3))
+    assert np.shape(ours) == np.shape(theirs)
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max(initial=1e-3))
 
 
+@pytest.mark.parametrize("kind", ["behler", "soap"])
 @pytest.mark.parametrize("name", STRUCTURES)
 def test_values_and_derivatives_are_dscribes(kind, name):
     descriptor, atoms, stored = make(kind), STRUCTURES[name], np.load(REFERENCE)
@@ -91,10 +96,110 @@ def test_a_supercell_of_many_slices_repeats_its_cell(kind):
     np.testing.assert_allclose(cells_apart, np.rint(cells_apart), atol=1e-10)
 
 
+def test_soap_pads_its_last_block_and_tile():
+    """Five functions make blocks of three, and three species of them tiles of eight."""
+    descriptor, fewer = (SOAP(species, CUTOFF, n_max=5, l_max=1) for species in (SPECIES, ["O", "Si"]))
+    slab = STRUCTURES["slab"]
+    values = descriptor(slab)
+    assert_close(values[:, -fewer.features :], fewer(slab), 1e-10)
+    assert not values[:, : -fewer.features].any()
+    assert_close(values, np.load(REFERENCE)["padded soap"], 1e-9)
+    slope = np.einsum("ijxf,jx->if", descriptor.jacobian(slab), direction(slab))
+    assert_close(descriptor.jvp(slab, {"positions": direction(slab)}), slope, 1e-9)
+
+
+@pytest.mark.parametrize("centers", [[17, 2, 17], [*range(23, -1, -1), 5], []], ids=["few", "most", "none"])
+def test_chosen_centres_get_their_rows_of_the_whole(kind, centers):
+    descriptor, atoms, random = make(kind), CRYSTAL.repeat(2), np.random.default_rng(3)
+    atoms.rattle(0.1, seed=0)
+    atoms.positions[2] += 3 * atoms.cell[0]
+    assert_close(descriptor(atoms, centers=centers), descriptor(atoms)[centers], 1e-12)
+    for wrt in ("positions", "strain"):
+        found = descriptor.jacobian(atoms, wrt, centers=centers)
+        assert_close(found, descriptor.jacobian(atoms, wrt)[centers], 1e-12)
+    weights, spread = (
+        random.normal(size=(len(centers), descriptor.features)),
+        np.zeros((24, descriptor.features)),
+    )
+    np.add.at(spread, centers, weights)
+    gradients = descriptor.vjp(atoms, weights, centers=centers)
+    for name, gradient in descriptor.vjp(atoms, spread).items():
+        assert_close(gradients[name], gradient, 1e-10)
+    ours, whole = descriptor.pair_jacobian(atoms, centers=centers), descriptor.pair_jacobian(atoms)
+    own = [pair for center in centers for pair in np.flatnonzero(whole.rows == center)]
+    assert np.array(centers)[ours.rows].tolist() == ours.centers.tolist()
+    for name in ("centers", "neighbors", "vectors", "by_vectors"):
+        assert_close(getattr(ours, name), getattr(whole, name)[own], 1e-12)
+
+
+def test_atoms_that_are_not_chosen_are_not_searched():
+    """Two far atoms on one spot would fail a search around them."""
+    molecule, descriptor = STRUCTURES["molecule"], make("behler")
+    atoms = molecule + Atoms("H2", [[50, 0, 0]] * 2)
+    assert (descriptor(atoms, centers=atoms.symbols == "O") == descriptor(molecule)[0]).all()
+
+
+@pytest.mark.parametrize("centers", [None, [[3], None, [], [2, 0], [1], None]], ids=["all", "chosen"])
+def test_a_list_gives_what_its_structures_give(kind, centers):
+    descriptor, random, frames = make(kind), np.random.default_rng(4), [*STRUCTURES.values(), Atoms()]
+    values = descriptor(iter(frames), centers=centers)
+    weights = [random.normal(size=rows.shape) for rows in values]
+    moves = {"positions": [direction(atoms) for atoms in frames], "strain": random.normal(size=(6, 3, 3))}
+    changes = descriptor.jvp(frames, moves, centers=centers)
+    gradients = descriptor.vjp(frames, weights, centers=centers)
+    jacobians = {wrt: descriptor.jacobian(frames, wrt, centers=centers) for wrt in gradients}
+    pairs, totals = descriptor.pair_jacobian(frames, centers=centers), dict.fromkeys(descriptor.parameters, 0)
+    for i, atoms in enumerate(frames):
+        chosen = {"centers": centers and centers[i]}
+        assert_close(values[i], descriptor(atoms, **chosen), 1e-12)
+        own = {name: move[i] for name, move in moves.items()}
+        assert_close(changes[i], descriptor.jvp(atoms, own, **chosen), 1e-11)
+        for name, gradient in descriptor.vjp(atoms, weights[i], **chosen).items():
+            assert_close(jacobians[name][i], descriptor.jacobian(atoms, name, **chosen), 1e-11)
+            if name in totals:
+                totals[name] += gradient
+            else:
+                assert_close(gradients[name][i], gradient, 1e-11)
+        for name, array in vars(descriptor.pair_jacobian(atoms, **chosen)).items():
+            assert_close(getattr(pairs[i], name), array, 1e-11)
+    for name, total in totals.items():
+        assert_close(gradients[name], total, 1e-10)
+
+
+def test_a_list_may_be_empty_or_one_object_that_changes():
+    def frames(atoms):
+        for _ in range(2):
+            yield atoms
+            atoms.positions[0] += 0.1
+
+    descriptor = make("behler")
+    assert descriptor([]) == descriptor.jacobian([]) == descriptor.pair_jacobian([]) == []
+    assert descriptor.vjp([], [])["cutoff"] == 0
+    first, second = descriptor(frames(CRYSTAL.copy()))
+    assert (first == descriptor(CRYSTAL)).all() and (first != second).any()
+
+
 def test_opencl_gives_the_same(kind):
     if not any(device.available and device.name.startswith("opencl") for device in gradyn.devices()):
         pytest.skip("there is no OpenCL device")
-    assert_close(make(kind, device="opencl")(CRYSTAL), make(kind)(CRYSTAL), 1e-11)
+    there, here = make(kind, device="opencl"), make(kind)
+    frames, centers = [CRYSTAL, STRUCTURES["molecule"]], [None, [2]]
+    for ours, theirs in zip(there(frames, centers=centers), here(frames, centers=centers), strict=True):
+        assert_close(ours, theirs, 1e-11)
+
+
+def test_derivatives_on_the_cuda_double_are_the_same(kind, gpus):
+    there, here = make(kind, device="cuda"), make(kind)
+    assert_close(there.jacobian(CRYSTAL, centers=[1]), here.jacobian(CRYSTAL, centers=[1]), 1e-11)
+    gradients = there.vjp(CRYSTAL, here(CRYSTAL))
+    for name, gradient in here.vjp(CRYSTAL, here(CRYSTAL)).items():
+        assert_close(gradients[name], gradient, 1e-10)
+
+
+def test_no_tangent_leaves_nothing_of_an_earlier_call(kind):
+    descriptor = make(kind)
+    assert descriptor(CRYSTAL).any()
+    assert not descriptor.jvp(CRYSTAL, {}).any()
 
 
 def test_a_mapping_serves_as_atoms_and_may_be_empty(kind):
@@ -103,7 +208,7 @@ def test_a_mapping_serves_as_atoms_and_may_be_empty(kind):
     assert (descriptor(plain) == descriptor(molecule)).all()
     empty = {"numbers": [], "positions": np.zeros((0, 3))}
     assert descriptor(empty).shape == (0, descriptor.features)
-    assert descriptor.vjp(empty, descriptor(empty))["cutoff"] == 0
+    assert not any(gradient.any() for gradient in descriptor.vjp(empty, descriptor(empty)).values())
     assert descriptor.pair_jacobian(empty).by_vectors.shape == (0, 3, descriptor.features)
 
 
@@ -121,7 +226,24 @@ def test_a_mapping_serves_as_atoms_and_may_be_empty(kind):
         (gradyn.ArgumentError, r"n_max \(0\)", lambda: SOAP(SPECIES, 4, n_max=0, l_max=1)),
         (gradyn.ArgumentError, r"sigma \(0\)", lambda: SOAP(SPECIES, 4, n_max=2, l_max=1, sigma=0)(CRYSTAL)),
         (gradyn.ArgumentError, "lower n_max", lambda: SOAP(SPECIES, 2, n_max=20, l_max=1)(CRYSTAL)),
-        (TypeError, "numbers and positions", lambda: make("behler")([CRYSTAL])),
+        (TypeError, "this str has not", lambda: make("behler")("POSCAR")),
+        (TypeError, "structure 1: atoms must have numbers", lambda: make("behler")([CRYSTAL, [CRYSTAL]])),
+        (
+            gradyn.StructureError,
+            "structure 1: atom 1 is O",
+            lambda: Behler("Si", 4)([STRUCTURES["lone"], CRYSTAL]),
+        ),
+        (gradyn.ArgumentError, "centre 3 is not among the 3", lambda: make("behler")(CRYSTAL, centers=[3])),
+        (gradyn.ArgumentError, "centre -1 is not", lambda: make("behler")(CRYSTAL, centers=[-1])),
+        (TypeError, "centers must hold", lambda: make("behler")(CRYSTAL, centers=[[0.0, 0.0, 0.5]])),
+        (gradyn.ArgumentError, r"shape \[3\], not \[1\]", lambda: make("behler")(CRYSTAL, centers=[True])),
+        (gradyn.ArgumentError, "each of 2 structures", lambda: make("behler")([CRYSTAL] * 2, centers=[[0]])),
+        (gradyn.ArgumentError, "structure 0: centers", lambda: make("behler")([CRYSTAL] * 2, centers=[0, 1])),
+        (
+            gradyn.StructureError,
+            "0 and 3 are on one spot",
+            lambda: make("behler")(CRYSTAL + CRYSTAL, centers=[0]),
+        ),
     ],
 )
 def test_mistakes_are_named(error, words, action):

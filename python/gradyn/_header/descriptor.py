@@ -3,7 +3,7 @@
 from ctypes import POINTER, c_int, c_size_t, c_void_p
 from typing import Any
 
-from .potential import HANDLE, Atoms, Options, Sized, fields
+from .potential import HANDLE, Options, Sized, fields
 
 
 class DescriptorOptions(Sized):
@@ -12,7 +12,8 @@ class DescriptorOptions(Sized):
         threads=c_int,
         species_count=c_size_t,
         species=c_void_p,
-        **dict.fromkeys(["g2", "g3", "g4", "g5", "n_max", "l_max"], c_size_t),
+        **dict.fromkeys(["g2", "g3", "g4", "g5", "n_max", "l_max", "twojmax"], c_size_t),
+        **dict.fromkeys(["switchflag", "bzeroflag", "bnormflag"], c_int),
     )
 
 
@@ -32,17 +33,22 @@ class DescriptorDerivatives(Sized):
         neighbors=c_void_p,
         vectors=c_void_p,
         by_vectors=c_void_p,
+        rows=c_void_p,
     )
 
 
-DESCRIPTORS = ("behler", "soap")
-_described = (HANDLE, POINTER(Atoms), c_void_p)  # A descriptor, a structure and the parameters.
+class DescriptorList(Sized):
+    _fields_ = fields(count=c_size_t, structures=c_void_p, center_counts=c_void_p, centers=c_void_p)
+
+
+DESCRIPTORS = ("behler", "soap", "bispectrum")
+_described = (HANDLE, POINTER(DescriptorList), c_void_p)  # A descriptor, its structures and the parameters.
 
 PARAMETERS: dict[str, tuple[Any, ...]] = {
     "descriptor_create": (POINTER(Options), POINTER(DescriptorOptions), POINTER(HANDLE)),
     "descriptor_describe": (HANDLE, POINTER(DescriptorInfo)),
-    "descriptor_evaluate": (*_described, c_void_p),
-    "descriptor_jvp": (*_described, POINTER(DescriptorVariation), c_void_p),
-    "descriptor_vjp": (*_described, c_void_p, POINTER(DescriptorVariation)),
-    "descriptor_jacobian": (*_described, POINTER(DescriptorDerivatives)),
+    "descriptor_evaluate_list": (*_described, c_void_p),
+    "descriptor_jvp_list": (*_described, POINTER(DescriptorVariation), c_void_p),
+    "descriptor_vjp_list": (*_described, c_void_p, POINTER(DescriptorVariation)),
+    "descriptor_jacobian_list": (*_described, POINTER(DescriptorDerivatives)),
 }
