@@ -23,8 +23,12 @@ INLINE void add_part(const DepositRows *window, real *to, long stride, long firs
     UNROLLED
     for (int i = 0; i < height * vectors; i++)
         sums[i / vectors][i % vectors] = load(to + i / vectors * stride + i % vectors * LANES);
+    UNROLLED
+    for (int i = 0; i < height; i++) __builtin_prefetch(to + i * stride + 2 * VECTORS * LANES);
     for (int row = 0; row < window->count; row++) {
         const real *input = window->inputs[row] + first, *cotangent = window->cotangents[row] + lane;
+        /* The rows lie far apart, in an order that the processor cannot foresee. */
+        __builtin_prefetch(cotangent + 2 * VECTORS * LANES);
         vec scaled[VECTORS];
         UNROLLED
         for (int j = 0; j < vectors; j++) scaled[j] = window->factors[row] * load(cotangent + j * LANES);
