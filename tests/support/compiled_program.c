@@ -16,13 +16,13 @@ Compiled compiled_create(Bench *bench, Value energies, Build build) {
     return compiled_create_with(bench, energies, build, (Extras){0});
 }
 
-Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras extras) {
+Settings compiled_settings(Bench *bench, Build build, Extras extras) {
     const Device *device = build.device;
     gradyn_error error;
-    DeviceFacts facts;
-    if (device->probe(device, 0, &facts, &error)) fail_msg("%s", error.message);
+    DeviceFacts *facts = NEW(bench->arena, DeviceFacts, 1);
+    if (device->probe(device, 0, facts, &error)) fail_msg("%s", error.message);
     Settings settings = {.device = device,
-                         .arch = facts.arch,
+                         .arch = facts->arch,
                          .target = compile_target(device, NULL, build.precision),
                          .exact = build.exact,
                          .hessians = extras.hessians,
@@ -33,6 +33,10 @@ Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras 
         settings.target.registers = build.vector_bytes == 64 ? 32 : 16;
         settings.target.running_sums = settings.target.registers - WORKING_REGISTERS;
     }
+    return settings;
+}
+
+Imported compiled_import(Bench *bench, Value energies) {
     Imported imported = {.potential = bench->potential,
                          .energies = energies,
                          .cutoff = ROW_CUTOFF,
@@ -41,10 +45,17 @@ Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras 
     const uint32_t *uses = ir_count_uses(bench->graph, bench->arena, &energies, 1);
     if (uses[bench->potential.first.id] || uses[bench->potential.second.id])
         imported.triplet_cutoff = ROW_TRIPLET_CUTOFF;
+    return imported;
+}
+
+Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras extras) {
+    Settings settings = compiled_settings(bench, build, extras);
+    Imported imported = compiled_import(bench, energies);
+    gradyn_error error;
     Compiled compiled = {.model = calloc(1, sizeof(gradyn_model))};
     gradyn_evaluator_options options = {.struct_size = sizeof options, .threads = 2};
-    if (executable_load(compiled.model, &(Choice){.device = device}, compile_potential(&settings, &imported),
-                        &error) ||
+    if (executable_load(compiled.model, &(Choice){.device = build.device},
+                        compile_potential(&settings, &imported), &error) ||
         gradyn_evaluator_create(compiled.model, &options, &compiled.evaluator, &error))
         fail_msg("seed %llu: %s", (unsigned long long)bench->seed, error.message);
     return compiled;

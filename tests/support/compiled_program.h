@@ -27,6 +27,8 @@ typedef struct {
 void compiled_require(const Device *device);
 
 /* With $GRADYN_DUMP, the passes are written there. */
+Settings compiled_settings(Bench *bench, Build build, Extras extras);
+Imported compiled_import(Bench *bench, Value energies);
 Compiled compiled_create(Bench *bench, Value energies, Build build);
 Compiled compiled_create_with(Bench *bench, Value energies, Build build, Extras extras);
 void compiled_free(Compiled compiled);

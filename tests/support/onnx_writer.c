@@ -242,7 +242,11 @@ static Name read_expression(Parser *parser) {
             read_call(parser, name, node);
             return result;
         }
-        literal = read_random(parser);
+        Literal weights = read_random(parser);
+        name = new_name(parser);
+        name.text[0] = 'w';
+        put_initializer(parser->graph, name.text, weights);
+        return name;
     } else {
         read_literal(parser, &literal, 0);
     }

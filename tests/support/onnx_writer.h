@@ -11,8 +11,8 @@
  *     3, [1, 2], [[1], [2]]  an int64 constant, or a float64 one if any of its numbers has a point
  *     _                      an input that is left out
  *     key=value              an attribute: a number, a list of integers, or 'text'
- *     random(2, 3)           float64 weights of that shape in [-1, 1), seeded by their place in the text
- *     segment_sum(x, index)  the rows of x, added into the atoms that the index names
+ *     random(2, 3)           float64 weights of that shape in [-1, 1), seeded by their place in the text;
+ * their names begin with w segment_sum(x, index)  the rows of x, added into the atoms that the index names
  *
  * A mistake in the text fails the running test. */
 #ifndef SUPPORT_ONNX_WRITER_H

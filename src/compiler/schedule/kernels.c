@@ -260,14 +260,17 @@ static int compare_places(const void *a, const void *b) {
 }
 
 /* Deposits with one key share a kernel, which sorts its rows by that key once. On a CPU tiles take turns in
- * such a kernel, so each matrix and each width of the others has its own, and threads can work on several at once. */
+ * such a kernel, so each matrix and each width of the others has its own, and threads can work on several at
+ * once. */
 static void add_deposits(Scheduler *scheduler, Task *const *tasks, size_t count) {
     Schedule *schedule = scheduler->schedule;
     Interner signatures = {.arena = schedule->arena};
     LIST(Kernel) kernels = {0};
     for (size_t i = 0; i < count; i++) {
         const Node *node = ir_node(schedule->graph, tasks[i]->root.value);
-        uint32_t part = schedule->target.joins_kernels ? 0 : node->op == OP_DEPOSIT_MATRIX ? node->detail : node->width;
+        uint32_t part = schedule->target.joins_kernels  ? 0
+                        : node->op == OP_DEPOSIT_MATRIX ? node->detail
+                                                        : node->width;
         uint32_t signature[] = {node->op, node->domain, ir_key(schedule->graph, node).id, part};
         uint32_t number = intern(&signatures, signature, sizeof signature);
         if (number >= kernels.count)
