@@ -1,6 +1,6 @@
 """gradyn compiles an energy-only interatomic potential and evaluates it with its derivatives, in Å and eV."""
 
-from . import catalogue, descriptors
+from . import catalogue, descriptors, training
 from ._errors import (
     ArgumentError,
     CompilerError,
@@ -55,4 +55,5 @@ __all__ = [
     "include_path",
     "library_path",
     "silicon_path",
+    "training",
 ]

@@ -58,20 +58,27 @@ static void give_slots_to_tables(TrainingBuild *build) {
 
 /* The loss */
 
-/* Adds the deposits of a scalar's sum over its rows to `outputs`, and compiles them as a stage. */
+/* Compiles the deposits of a scalar's sum over its rows as a stage, together with any other outputs. */
 static void finish_stage(TrainingBuild *build, TrainingStage stage, Value total, Finished finished) {
     Graph *graph = build->graph;
     Settings settings = settings_for(build, stage);
-    Pipeline pipeline = {&settings, build->potential, .results = &total};
-    compile_pass(&pipeline, "merge", opt_merge, 1);
-    Values deposits = diff_deposits(graph, total);
-    pipeline.results = deposits.items;
-    compile_pass(&pipeline, "deposits", NULL, deposits.count);
-    compile_pass(&pipeline, "merge", opt_merge, deposits.count);
-    compile_last_passes(&pipeline, deposits.count);
+    Value *totals = NEW(graph->arena, Value, 1 + finished.count);
+    *totals = total;
+    for (size_t i = 0; i < finished.count; i++) totals[1 + i] = finished.outputs[i].value;
+    Pipeline pipeline = {&settings, build->potential, .results = totals};
+    compile_pass(&pipeline, "merge", opt_merge, 1 + finished.count);
+    Values deposits = diff_deposits(graph, *totals), results = deposits;
+    for (size_t i = 0; i < finished.count; i++) PUSH(graph->arena, results, totals[1 + i]);
+    pipeline.results = deposits.items = results.items;
+    compile_pass(&pipeline, "deposits", NULL, results.count);
+    compile_pass(&pipeline, "merge", opt_merge, results.count);
+    compile_last_passes(&pipeline, results.count);
     OutputList outputs =
         compile_place_deposits(graph, &settings.target, &build->tables, deposits, &build->bindings[1][stage]);
-    for (size_t i = 0; i < finished.count; i++) PUSH(graph->arena, outputs, finished.outputs[i]);
+    for (size_t i = 0; i < finished.count; i++) {
+        PUSH(graph->arena, outputs, finished.outputs[i]);
+        outputs.items[outputs.count - 1].value = results.items[deposits.count + i];
+    }
     if (!outputs.count) return;
     finished.outputs = outputs.items;
     finished.count = outputs.count;
@@ -107,14 +114,15 @@ static Value weigh_results(const Potential *potential, Value energy) {
                   ir_mul(graph, strain_input(graph, STRAIN_FACTOR, potential->systems), energy));
 }
 
-/* The runtime takes this stage for a potential like any other, so it gets energies and forces of zero. */
+/* The runtime takes this stage for a potential like any other, so it gets energies, and forces of zero. The
+ * energies read every table, and so have the runtime locate the pairs in them, which deposits need too. */
 static void compile_loss(TrainingBuild *build, const Finished *forces, Value energy) {
     Value zero = ir_number(build->graph, 0);
-    ScheduledOutput zeros[4] = {{zero, DOMAIN_ATOMS, .place = {ARRAY_ENERGIES, 1, 0, 1}}};
+    ScheduledOutput outputs[4] = {{energy, DOMAIN_ATOMS, .place = {ARRAY_ENERGIES, 1, 0, 1}}};
     for (uint32_t axis = 0; axis < 3; axis++)
-        zeros[1 + axis] = (ScheduledOutput){zero, DOMAIN_PAIRS, .place = {ARRAY_GRADIENTS, 3, axis, 1}};
+        outputs[1 + axis] = (ScheduledOutput){zero, DOMAIN_PAIRS, .place = {ARRAY_GRADIENTS, 3, axis, 1}};
     finish_stage(build, STAGE_LOSS, weigh_results(build->potential, energy),
-                 (Finished){zeros, COUNT_OF(zeros), forces->head, forces->keep, .shared = forces->shared});
+                 (Finished){outputs, COUNT_OF(outputs), forces->head, forces->keep, .shared = forces->shared});
 }
 
 /* Knots */

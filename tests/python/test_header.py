@@ -101,7 +101,7 @@ def fits(kind, parameter):
     if getattr(kind, "_type_", None) in STRUCTS:
         return re.fullmatch(rf"(const )?{c_name(kind._type_)} \*\w+", parameter)
     if kind in SCALARS:
-        return re.fullmatch(rf"({SCALARS[kind]}|gradyn_mode) \w+", parameter)
+        return re.fullmatch(rf"({SCALARS[kind]}|int32_t|gradyn_mode) \w+", parameter)
     return parameter.count("*") == (2 if kind is ctypes.POINTER(ctypes.c_void_p) else 1)
 
 
