@@ -117,7 +117,8 @@ static void compare(Bench *bench) {
           energies = original;
     /* The slots of folds follow those of the weights, so there is room for all numbers to become weights. */
     Folds folds = {.arena = graph->arena};
-    for (size_t i = 0; i < graph->data.keys.count; i++) folds.weight_count += (uint32_t)(graph->data.keys.items[i].size / sizeof(double));
+    for (size_t i = 0; i < graph->data.keys.count; i++)
+        folds.weight_count += (uint32_t)(graph->data.keys.items[i].size / sizeof(double));
     graph->folds = &folds;
     Learning learning = {graph, bench->arena, .learned = NEW(bench->arena, double *, graph->data.keys.count)};
     ir_rewrite(graph, &energies, 1, learn, &learning);

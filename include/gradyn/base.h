@@ -33,7 +33,7 @@ typedef enum {
     GRADYN_NO_DEVICE = 7,       /* The device asked for is not available, or failed. */
     GRADYN_NOT_FINITE = 8,      /* The model gave NaN or infinity for this structure. */
     GRADYN_INTERNAL_ERROR = 9,  /* A fault in gradyn. */
-    GRADYN_UNSTABLE = 10,       /* A run of dynamics blew up. */
+    GRADYN_UNSTABLE = 10,       /* A run of dynamics blew up, or a fit diverged. */
     GRADYN_CANCELLED = 11       /* The caller's cancel hook asked to stop. */
 } gradyn_status;
 

@@ -121,8 +121,9 @@ static void compile_loss(TrainingBuild *build, const Finished *forces, Value ene
     ScheduledOutput outputs[4] = {{energy, DOMAIN_ATOMS, .place = {ARRAY_ENERGIES, 1, 0, 1}}};
     for (uint32_t axis = 0; axis < 3; axis++)
         outputs[1 + axis] = (ScheduledOutput){zero, DOMAIN_PAIRS, .place = {ARRAY_GRADIENTS, 3, axis, 1}};
-    finish_stage(build, STAGE_LOSS, weigh_results(build->potential, energy),
-                 (Finished){outputs, COUNT_OF(outputs), forces->head, forces->keep, .shared = forces->shared});
+    finish_stage(
+        build, STAGE_LOSS, weigh_results(build->potential, energy),
+        (Finished){outputs, COUNT_OF(outputs), forces->head, forces->keep, .shared = forces->shared});
 }
 
 /* Knots */

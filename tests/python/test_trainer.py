@@ -31,7 +31,12 @@ def test_the_loss_and_its_gradient(trainer, evaluator, frames):
     assert trainer.by_name(trainer.weights) == {"decay": -2, "wall": 100}
     results = [evaluator.evaluate(each.numbers, each.positions, each.cell) for each in frames]
     means = [
-        np.mean([np.square((getattr(result, name) - getattr(frame, name)) / size) for result, frame in zip(results, frames, strict=True)])
+        np.mean(
+            [
+                np.square((getattr(result, name) - getattr(frame, name)) / size)
+                for result, frame in zip(results, frames, strict=True)
+            ]
+        )
         for name, size in (("energy", 8), ("forces", 1), ("stress", 1))
     ]
     loss = trainer.loss(frames, energy_weight=2, stress_weight=3)
