@@ -14,10 +14,10 @@
 enum { SYNOPSIS_FLAGS = 10 };
 
 static const Command *const commands[] = {
-    &command_eval,  &command_relax,   &command_md,      &command_hessian,
-    &command_ipi,   &command_bench,   &command_compile, &command_info,
-    &command_check, &command_devices, &command_convert, &command_score,
-    &command_fit,   &command_models,  &command_get,     &command_lammps_plugin};
+    &command_eval,    &command_relax,        &command_md,   &command_hessian, &command_ipi,
+    &command_bench,   &command_compile,      &command_info, &command_check,   &command_devices,
+    &command_convert, &command_score,        &command_fit,  &command_distill, &command_models,
+    &command_get,     &command_lammps_plugin};
 
 static const Command *find_command(const char *name) {
     for (size_t i = 0; name && i < COUNT_OF(commands); i++)

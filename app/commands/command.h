@@ -21,7 +21,7 @@ typedef struct {
 
 extern const Command command_eval, command_bench, command_compile, command_info, command_check,
     command_devices, command_convert, command_hessian, command_relax, command_md, command_ipi, command_models,
-    command_get, command_score, command_fit, command_lammps_plugin;
+    command_get, command_score, command_fit, command_distill, command_lammps_plugin;
 
 /* Runs a command line, without the program's name, and reports any failure on standard error. */
 ExitStatus command_main(int count, char *const *arguments);

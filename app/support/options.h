@@ -60,6 +60,8 @@ typedef enum {
     FLAG_UNIX,
     FLAG_CONNECT,
     FLAG_SIZE,
+    FLAG_CUTOFF,
+    FLAG_LABELLED,
     FLAG_MINUTES,
     FLAG_EPOCHS,
     FLAG_TRAIN,
@@ -170,6 +172,8 @@ typedef struct {
     double minutes, learning_rate;                                 /* 0 if not given. */
     double validation_share, clip, averaging, energy_weight, force_weight, stress_weight;
     bool no_shift;
+    double cutoff;        /* Å. 0 if not given. */
+    const char *labelled; /* NULL if not given. */
     gradyn_precision precision;
     int threads; /* 0: the library's choice. */
     bool exact, json, quiet, help, version;
