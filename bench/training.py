@@ -23,7 +23,7 @@ import structures
 from gradyn import training
 from report import figure, hardware, print_table
 
-WEIGHTS = {"energy_weight": 1.0, "force_weight": 1.0, "stress_weight": 10.0}
+WEIGHTS: dict[str, Any] = {"energy_weight": 1.0, "force_weight": 1.0, "stress_weight": 10.0}
 STEPS, EPOCHS = 8, 5
 
 
@@ -52,9 +52,11 @@ def load_sevennet(checkpoint: str, atoms: ase.Atoms, dtype: torch.dtype) -> Orig
     from sevenn.atom_graph_data import AtomGraphData
     from sevenn.train.dataload import unlabeled_atoms_to_graph
 
+    from gradyn.export._torch import default_dtype
     from gradyn.export.sevennet import in_float64
 
-    module = sevenn.util.load_checkpoint(checkpoint).build_model()
+    with default_dtype(torch.float32):
+        module = sevenn.util.load_checkpoint(checkpoint).build_model()
     module = (in_float64(module) if dtype == torch.float64 else module).train()
     module.set_is_batch_data(False)
     arrays = unlabeled_atoms_to_graph(atoms, module.cutoff)
@@ -72,7 +74,7 @@ def load_sevennet(checkpoint: str, atoms: ase.Atoms, dtype: torch.dtype) -> Orig
 
 def labelled_crystal(cells: int) -> tuple[ase.Atoms, gradyn.Labelled]:
     crystal, random = structures.silicon_carbide(cells), np.random.default_rng(0)
-    atoms = ase.Atoms(crystal.symbols, crystal.positions, cell=crystal.cell, pbc=True)
+    atoms = ase.Atoms(crystal.symbols, crystal.positions, cell=[crystal.side] * 3, pbc=True)
     labels = -7.0 * len(atoms), random.normal(size=(len(atoms), 3)), 0.1 * random.normal(size=(3, 3))
     return atoms, gradyn.Labelled(atoms.numbers, atoms.positions, atoms.cell.array, True, *labels)
 
@@ -129,7 +131,7 @@ def compare_gradients(given: argparse.Namespace, original: Original, frame: grad
         # The file's weights may be rounded, so both sides take PyTorch's.
         trainer.weights = np.concatenate([weight.detach().numpy().ravel() for weight in weights.values()])
         wanted = torch.autograd.grad(torch_loss(original, frame), list(weights.values()))
-        found = trainer.by_name(trainer.loss([frame], **WEIGHTS).gradient)
+        found = trainer.by_name(np.asarray(trainer.loss([frame], **WEIGHTS).gradient))
         errors = {
             name: np.abs(found[name] - other.numpy()).max() / other.abs().max().item()
             for name, other in zip(weights, wanted, strict=True)

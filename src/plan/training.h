@@ -17,12 +17,19 @@ enum {
     FOLD_MULTIPLY_ADD, /* a * b + c */
     FOLD_NUMBER,       /* The double whose bits are in the first two arguments. */
     FOLD_GIVEN,        /* The trainer fills the slot: it is an entry of a table. */
+    FOLD_DOT,     /* The dot product of two runs of weights, which begin at a and b. c is the slot of their
+                     strides. */
+    FOLD_STRIDES, /* No number, but the length of those runs and the distance between the weights of each. */
     FOLD_ELEMENTWISE
 };
 
 typedef struct {
     uint32_t op, args[3]; /* Earlier slots. */
 } PlanFold;
+
+static inline bool fold_reads_slots(const PlanFold *step) {
+    return step->op != FOLD_NUMBER && step->op != FOLD_GIVEN && step->op != FOLD_STRIDES;
+}
 
 /* `count` reals from `at` on go with the slots from `slot` on, which are `step` apart. */
 typedef struct {

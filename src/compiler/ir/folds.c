@@ -66,6 +66,29 @@ double folds_record_multiply_add(Folds *folds, double a, double b, double c) {
     return record_on(folds, FOLD_MULTIPLY_ADD, (double[]){learned_a ? b : a, learned_a ? a : b, c});
 }
 
+/* Whether the numbers are weights themselves, at even distances. */
+static bool is_run(const Folds *folds, const double *numbers, size_t count, uint32_t *stride) {
+    uint32_t first = (uint32_t)folds_bits(*numbers);
+    *stride = (uint32_t)folds_bits(numbers[1]) - first;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t slot = first + (uint64_t)*stride * i;
+        if (slot >= folds->weight_count || folds_bits(numbers[i]) != folds_bits(folds_number((uint32_t)slot)))
+            return false;
+    }
+    return true;
+}
+
+double folds_dot(Folds *folds, const double *a, const double *b, size_t count) {
+    PlanFold strides = {FOLD_STRIDES, {(uint32_t)count}};
+    if (count > 1 && is_run(folds, a, count, &strides.args[1]) && is_run(folds, b, count, &strides.args[2]))
+        return folds_number(record(
+            folds,
+            (PlanFold){FOLD_DOT, {folds_slot(folds, *a), folds_slot(folds, *b), record(folds, strides)}}));
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) sum = folds_record_multiply_add(folds, a[i], b[i], sum);
+    return sum;
+}
+
 double folds_apply(Folds *folds, uint32_t op, double a, double b, double c) {
     const double args[] = {a, b, c};
     if (!folds || !folds_scan(folds, args, (size_t)ir_ops[op].arity)) return ir_evaluate(op, a, b, c);
@@ -102,8 +125,6 @@ void folds_bind(Arena *arena, Bindings *bindings, size_t at, double number) {
 
 static uint32_t slot_of(PlanBinding binding, uint32_t i) { return binding.slot + i * (uint32_t)binding.step; }
 
-static bool has_arguments(PlanFold step) { return step.op != FOLD_NUMBER && step.op != FOLD_GIVEN; }
-
 const uint32_t *folds_compact(Folds *folds, Bindings *lists, size_t list_count, const uint32_t *needed,
                               size_t count) {
     uint32_t first = folds->weight_count, *renamed = NEW(folds->arena, uint32_t, next_slot(folds, 0));
@@ -113,13 +134,14 @@ const uint32_t *folds_compact(Folds *folds, Bindings *lists, size_t list_count, 
         for (size_t i = 0; i < list->count; i++)
             for (uint32_t j = 0; j < list->items[i].count; j++) renamed[slot_of(list->items[i], j)] = 1;
     for (size_t i = folds->steps.count; i-- > 0;)
-        for (int j = 0; renamed[first + i] && has_arguments(steps[i]) && j < 3; j++)
+        for (int j = 0; renamed[first + i] && fold_reads_slots(&steps[i]) && j < 3; j++)
             renamed[steps[i].args[j]] = 1;
     for (uint32_t slot = 0; slot < first; slot++) renamed[slot] = slot;
     uint32_t kept = 0;
     for (size_t i = 0; i < folds->steps.count; i++) {
         if (!renamed[first + i] && steps[i].op != FOLD_GIVEN) continue;
-        for (int j = 0; has_arguments(steps[i]) && j < 3; j++) steps[i].args[j] = renamed[steps[i].args[j]];
+        for (int j = 0; fold_reads_slots(&steps[i]) && j < 3; j++)
+            steps[i].args[j] = renamed[steps[i].args[j]];
         steps[kept] = steps[i];
         renamed[first + i] = first + kept++;
     }

@@ -48,6 +48,8 @@ uint32_t folds_slot(Folds *folds, double number);
 /* Returns the first of so many new slots, which the trainer fills. */
 uint32_t folds_reserve(Folds *folds, size_t count);
 double folds_record_multiply_add(Folds *folds, double a, double b, double c);
+/* A product of two matrices of weights takes one step for each result, and not one for each term. */
+double folds_dot(Folds *folds, const double *a, const double *b, size_t count);
 /* `op` is an elementwise Op. */
 double folds_apply(Folds *folds, uint32_t op, double a, double b, double c);
 /* Whether any of the numbers is learned. */

@@ -3,6 +3,24 @@
 
 #include "compiler/ir/ir.h"
 
+static double dot(FoldProgram program, const PlanFold *step, const double *slots) {
+    const uint32_t *strides = program.steps[step->args[2] - program.weights].args;
+    double sum = 0;
+    for (size_t i = 0; i < strides[0]; i++)
+        sum += slots[step->args[0] + i * strides[1]] * slots[step->args[1] + i * strides[2]];
+    return sum;
+}
+
+static void dot_back(FoldProgram program, const PlanFold *step, double gradient, const double *slots,
+                     double *gradients) {
+    const uint32_t *strides = program.steps[step->args[2] - program.weights].args;
+    for (size_t i = 0, a = step->args[0], b = step->args[1]; i < strides[0];
+         i++, a += strides[1], b += strides[2]) {
+        gradients[a] += gradient * slots[b];
+        gradients[b] += gradient * slots[a];
+    }
+}
+
 void folds_run(FoldProgram program, double *slots) {
     double *result = slots + program.weights;
     for (const PlanFold *step = program.steps; step < program.steps + program.count; step++, result++) {
@@ -11,7 +29,9 @@ void folds_run(FoldProgram program, double *slots) {
             *result = slots[args[0]] * slots[args[1]] + slots[args[2]];
         else if (step->op == FOLD_NUMBER)
             memcpy(result, &(uint64_t){(uint64_t)args[1] << 32 | args[0]}, sizeof *result);
-        else if (step->op != FOLD_GIVEN)
+        else if (step->op == FOLD_DOT)
+            *result = dot(program, step, slots);
+        else if (fold_reads_slots(step))
             *result =
                 ir_evaluate(step->op - FOLD_ELEMENTWISE, slots[args[0]], slots[args[1]], slots[args[2]]);
     }
@@ -47,7 +67,11 @@ void folds_run_back(FoldProgram program, const double *slots, double *gradients)
     for (size_t i = program.count; i-- > 0;) {
         const PlanFold *step = &program.steps[i];
         double gradient = gradients[program.weights + i];
-        if (step->op == FOLD_NUMBER || step->op == FOLD_GIVEN || gradient == 0) continue;
+        if (!fold_reads_slots(step) || gradient == 0) continue;
+        if (step->op == FOLD_DOT) {
+            dot_back(program, step, gradient, slots, gradients);
+            continue;
+        }
         double a = slots[step->args[0]], b = slots[step->args[1]], slopes[3] = {b, a, 1};
         if (step->op != FOLD_MULTIPLY_ADD)
             find_slopes(step->op - FOLD_ELEMENTWISE, a, b, slots[program.weights + i],

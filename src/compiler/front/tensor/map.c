@@ -11,13 +11,9 @@ void map_charge(const Lowering *lowering, size_t entries) {
                MAP_WORK_LIMIT);
 }
 
-void map_check_count(const Lowering *lowering, size_t count) {
+Entry *map_new(const Lowering *lowering, size_t count) {
     if (count > MAP_ENTRY_LIMIT)
         REFUSE(lowering, "it needs %zu entries for one row, and the limit is %d", count, MAP_ENTRY_LIMIT);
-}
-
-Entry *map_new(const Lowering *lowering, size_t count) {
-    map_check_count(lowering, count);
     map_charge(lowering, count);
     return NEW(lowering->arena, Entry, count);
 }

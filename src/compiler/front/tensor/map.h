@@ -65,7 +65,6 @@ static inline bool entry_is_fixed(const Graph *graph, Entry entry) {
 
 /* Adds to the work done, and refuses a model that needs too much. */
 void map_charge(const Lowering *lowering, size_t entries);
-void map_check_count(const Lowering *lowering, size_t count);
 Entry *map_new(const Lowering *lowering, size_t count);
 Entry *map_numbers(const Lowering *lowering, const double *numbers, size_t count);
 /* The entry for a lane of a value. A constant, a splat or a multiple of another value goes into the entry's

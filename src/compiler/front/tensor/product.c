@@ -19,6 +19,7 @@ static Entry at(const Factor *factor, size_t batch, size_t k, size_t i) {
 
 typedef struct {
     bool known; /* Every entry is a constant, or a lookup by `key`. */
+    bool learned;
     Value key;
     size_t nonzero;
 } FactorCensus;
@@ -31,6 +32,7 @@ static FactorCensus census(const TensorProduct *product, const Factor *factor) {
             for (size_t i = 0; i < factor->count; i++) {
                 Entry entry = at(factor, batch, k, i);
                 found.nonzero += !entry_is_zero(entry);
+                found.learned |= ir_node(graph, entry.value)->learned;
                 if (entry_is_fixed(graph, entry)) continue;
                 const Node *node = ir_node(graph, entry.value);
                 if (!found.key.id && node->op == OP_LOOKUP) found.key = node->args[0];
@@ -39,24 +41,58 @@ static FactorCensus census(const TensorProduct *product, const Factor *factor) {
     return found;
 }
 
-static Entry *multiply_constants(const TensorProduct *product) {
+/* The numbers along the depth, at one of a factor's own positions. Returns a coefficient that they all have,
+ * and that is left out of them. */
+static double read_depth(const TensorProduct *product, const Factor *factor, size_t batch, size_t i,
+                         double *numbers) {
+    double common = at(factor, batch, 0, i).coefficient;
+    for (size_t k = 0; k < product->depth; k++) {
+        Entry entry = at(factor, batch, k, i);
+        if (!entry.value.id || entry.coefficient != common) common = 1;
+    }
+    for (size_t k = 0; k < product->depth; k++) {
+        Entry entry = at(factor, batch, k, i);
+        entry.coefficient /= common;
+        numbers[k] = map_number_of(product->lowering->graph, entry, 0);
+    }
+    return common;
+}
+
+static Entry *multiply_learned(const TensorProduct *product, Entry *results) {
+    Arena *arena = product->lowering->arena;
+    size_t rows = product->data.count, columns = product->weights.count, depth = product->depth;
+    double *row = NEW(arena, double, depth), *sums = NEW(arena, double, columns),
+           *factors = NEW(arena, double, columns),
+           *weights = arena_allocate(arena, columns, depth * sizeof *weights);
+    for (size_t number = 0; number < product->batches * rows; number++) {
+        for (size_t column = 0; number % rows == 0 && column < columns; column++)
+            factors[column] =
+                read_depth(product, &product->weights, number / rows, column, weights + column * depth);
+        double factor = read_depth(product, &product->data, number / rows, number % rows, row);
+        for (size_t column = 0; column < columns; column++)
+            sums[column] = folds_dot(product->lowering->graph->folds, row, weights + column * depth, depth);
+        const Entry *entries = map_known(product->lowering, sums, columns);
+        for (size_t column = 0; column < columns; column++)
+            results[number * columns + column] = entry_scale(entries[column], factor * factors[column]);
+    }
+    return results;
+}
+
+static Entry *multiply_constants(const TensorProduct *product, bool learned) {
     size_t rows = product->data.count, columns = product->weights.count;
-    const Graph *graph = product->lowering->graph;
+    Entry *results = map_new(product->lowering, product->batches * rows * columns);
     if ((double)(product->batches * rows * columns) * (double)product->depth > LARGEST_CONSTANT_PRODUCT)
         REFUSE(product->lowering, "a product of two constants is too large to work out");
-    map_check_count(product->lowering, product->batches * rows * columns);
     map_charge(product->lowering, product->batches * rows * columns * product->depth / 8);
-    double *sums = arena_allocate(product->lowering->arena, product->batches * rows, columns * sizeof *sums);
+    if (learned) return multiply_learned(product, results);
     for (size_t row = 0; row < product->batches * rows; row++)
         for (size_t k = 0; k < product->depth; k++) {
-            double factor = map_number_of(graph, at(&product->data, row / rows, k, row % rows), 0);
+            double factor = at(&product->data, row / rows, k, row % rows).coefficient;
             for (size_t column = 0; factor != 0 && column < columns; column++)
-                sums[row * columns + column] =
-                    folds_multiply_add(graph->folds, factor,
-                                       map_number_of(graph, at(&product->weights, row / rows, k, column), 0),
-                                       sums[row * columns + column]);
+                results[row * columns + column].coefficient +=
+                    factor * at(&product->weights, row / rows, k, column).coefficient;
         }
-    return map_known(product->lowering, sums, product->batches * rows * columns);
+    return results;
 }
 
 /* Unrolling */
@@ -189,7 +225,8 @@ static void linear_row(const TensorProduct *product, Value key, size_t batch, si
 }
 
 static Entry *multiply(const TensorProduct *product, FactorCensus data, FactorCensus weights) {
-    if (data.known && weights.known && !data.key.id && !weights.key.id) return multiply_constants(product);
+    if (data.known && weights.known && !data.key.id && !weights.key.id)
+        return multiply_constants(product, data.learned || weights.learned);
     if (!weights.known || !suits_linear(product, weights.nonzero)) return unroll(product, weights.nonzero);
     size_t rows = product->data.count, columns = product->weights.count;
     Entry *results = map_new(product->lowering, product->batches * rows * columns);
