@@ -29,7 +29,7 @@ STEPS, EPOCHS = 8, 5
 
 @dataclass(frozen=True)
 class Original:
-    module: torch.nn.Module
+    module: torch.nn.Module  # The names of its parameters are the ends of those in the export.
     results: Callable[[], tuple[Tensor, Tensor, Tensor]]  # Energy, forces and stress, with their graphs.
 
 
@@ -69,7 +69,7 @@ def load_sevennet(checkpoint: str, atoms: ase.Atoms, dtype: torch.dtype) -> Orig
         given = module(graph.clone())
         return given[keys.PRED_TOTAL_ENERGY], given[keys.PRED_FORCE], -given[keys.PRED_STRESS][places]
 
-    return Original(module, results)
+    return Original(torch.nn.ModuleDict({"layers": torch.nn.ModuleList(module)}), results)
 
 
 def labelled_crystal(cells: int) -> tuple[ase.Atoms, gradyn.Labelled]:
@@ -130,16 +130,32 @@ def compare_gradients(given: argparse.Namespace, original: Original, frame: grad
         weights = counterparts(original, trainer)
         # The file's weights may be rounded, so both sides take PyTorch's.
         trainer.weights = np.concatenate([weight.detach().numpy().ravel() for weight in weights.values()])
-        wanted = torch.autograd.grad(torch_loss(original, frame), list(weights.values()))
-        found = trainer.by_name(np.asarray(trainer.loss([frame], **WEIGHTS).gradient))
+        theirs, ours = torch_loss(original, frame), trainer.loss([frame], **WEIGHTS)
+        wanted = torch.autograd.grad(theirs, list(weights.values()))
+        found = trainer.by_name(np.asarray(ours.gradient))
         errors = {
             name: np.abs(found[name] - other.numpy()).max() / other.abs().max().item()
             for name, other in zip(weights, wanted, strict=True)
         }
         worst = max(errors, key=errors.__getitem__)
-        rows.append([precision, str(len(errors)), f"{errors[worst]:.1e}", worst])
+        rows.append(
+            [
+                precision,
+                f"{abs(ours.loss / theirs.item() - 1):.1e}",
+                str(len(errors)),
+                f"{errors[worst]:.1e}",
+                worst,
+            ]
+        )
     print_table(
-        ["precision", "parameters", "largest error, over the parameter's largest gradient", "in"], rows
+        [
+            "precision",
+            "loss's error",
+            "parameters",
+            "largest error, over the parameter's largest gradient",
+            "in",
+        ],
+        rows,
     )
 
 

@@ -108,14 +108,19 @@ static void measure_block(const double *rows, size_t stride, const double *weigh
         errors[lane] = fabs(errors[lane] + narrow[lane] - exact[lane]);
 }
 
+size_t spline_look_back(const PlanInterval *intervals, size_t number, double cutoff) {
+    size_t from = number;
+    while (from && intervals[from].start > fmin(intervals[number].start - LOOK_BACK, cutoff / 2)) from--;
+    return from;
+}
+
 /* Among `width` lanes from `first`, at the worst of the checks. */
 static FitError error_in(const Functions *functions, const Fit *fit, Checks checks, uint32_t order,
                          size_t first, size_t width, bool as_stored) {
     const PlanInterval *intervals = fit->grid.intervals;
     const SplineShape shape = functions->shape;
-    size_t lanes = functions->lanes, number = checks.interval, from = number;
-    while (from && intervals[from].start > fmin(intervals[number].start - LOOK_BACK, functions->cutoff / 2))
-        from--;
+    size_t lanes = functions->lanes, number = checks.interval,
+           from = spline_look_back(intervals, number, functions->cutoff);
     FitError found = {0};
     for (size_t check = 0; check < checks.count; check++) {
         double weights[SPLINE_MOST_ORDERS][SPLINE_MOST_SUPPORT], errors[BLOCK], squares = 0;

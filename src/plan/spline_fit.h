@@ -39,6 +39,9 @@ typedef struct {
     double *value_errors, *slope_errors;
 } Splines;
 
+/* An error in an interval is judged by the function's size from this earlier one on. */
+size_t spline_look_back(const PlanInterval *intervals, size_t number, double cutoff);
+
 Fit fit_create(const Functions *functions, Arena *arena, Edges edges);
 /* Relative errors of the lanes: the largest, and their root mean square. NaN counts as infinity. */
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "api/potential/evaluator.h"
 #include "compiler/front/onnx/weights.h"
-#include "plan/spline_grid.h"
+#include "plan/spline_fit.h"
 
 typedef struct {
     Plan *plan; /* NULL for a stage that the model does not need. */
@@ -27,6 +27,7 @@ typedef struct {
     SplineGrid grid;
     double *distances; /* The grid's sites, and then the middle of each interval. */
     double *values;    /* [distance][lane] */
+    double *checks;    /* Room for an error and a size in each interval. */
 
     bool is_current;  /* Its constants are those of the trainer's weights. */
     bool has_drifted; /* With those weights its tables miss their functions. */

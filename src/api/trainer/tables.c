@@ -17,6 +17,7 @@ void learner_prepare_tables(Trap *trap, Kept **kept, Learner *learner) {
     size_t count = grid.splines + grid.count, spare = PLAN_ALIGNMENT / sizeof(double);
     learner->distances = KEEP(trap, kept, double, count + spare);
     learner->values = KEEP(trap, kept, double, count * learner->training->table_lanes + spare);
+    learner->checks = KEEP(trap, kept, double, 2 * grid.count);
     memcpy(learner->distances, grid.sites, grid.splines * sizeof(double));
     for (size_t i = 0; i < grid.count; i++)
         learner->distances[grid.splines + i] =
@@ -68,17 +69,18 @@ static double error_in_middle(const Learner *learner, const PlanFunction *functi
     return worst;
 }
 
-/* A function's size at a distance is its largest value from there on, or from half the cutoff on. */
+/* A function's size at a distance is its largest value from the interval that spline_look_back names on. */
 static bool has_drifted(const Learner *learner, const PlanFunction *function) {
     const Plan *plan = learner->model.plan;
-    double size = 0, worst = 0;
-    for (size_t interval = learner->grid.count; interval-- > 0;) {
-        const PlanInterval *own = &learner->grid.intervals[interval];
-        if (own->verified) worst = fmax(worst, error_in_middle(learner, function, interval, &size));
-        if (interval && own->start > plan->cutoff / 2) continue;
-        if (worst > MOST_DRIFT[plan->precision == GRADYN_FLOAT64] * size) return true;
-        worst = 0;
-    }
+    const SplineGrid *grid = &learner->grid;
+    double *errors = learner->checks, *sizes = errors + grid->count, size = 0;
+    for (size_t i = grid->count; i-- > 0; sizes[i] = size)
+        errors[i] = error_in_middle(learner, function, i, &size);
+    for (size_t i = 0; i < grid->count; i++)
+        if (grid->intervals[i].verified &&
+            errors[i] > MOST_DRIFT[plan->precision == GRADYN_FLOAT64] *
+                            sizes[spline_look_back(grid->intervals, i, plan->cutoff)])
+            return true;
     return false;
 }
 
