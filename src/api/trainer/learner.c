@@ -1,8 +1,6 @@
 /* Running the stages of a plan for training: from weights to constants, and from deposits to a gradient. */
 #include "api/trainer/learner.h"
 
-#include "runtime/neighbors/neighbors.h"
-
 static size_t deposit_bytes(const Plan *plan) {
     const PlanArray *array = &plan->arrays[ARRAY_DEPOSITS];
     return array->use == USE_ADD ? array->stride * plan_real_size(plan) : 0;
@@ -141,21 +139,19 @@ gradyn_status learner_add_gradient(Learner *learner, const gradyn_structure *str
     for (size_t atom = 0; atom < structure->atoms; atom++)
         learner->gradients[energy_slot(learner, structure->numbers[atom])] += by->energy;
     if (!deposit_bytes(stage->plan)) return GRADYN_OK;
-    gradyn_status status = block_reserve(&learner->moves, 3 * structure->atoms + PLAN_ALIGNMENT,
-                                         plan_real_size(stage->plan), &learner->tally, error);
+    size_t moves = 3 * structure->atoms, real = plan_real_size(stage->plan);
+    gradyn_status status =
+        block_reserve(&learner->moves, moves + STRAIN_REALS + PLAN_ALIGNMENT, real, &learner->tally, error);
     if (status) return status;
-    for (size_t i = 0; i < 3 * structure->atoms; i++)
-        plan_put(stage->plan, learner->moves.data, i, -by->forces[i]);
-    double strain[STRAIN_REALS + PLAN_ALIGNMENT / sizeof(double)] = {0};
-    float narrow[2 * COUNT_OF(strain)] = {0};
-    void *reals = stage->plan->precision == GRADYN_FLOAT64 ? (void *)strain : narrow;
+    void *strain = (char *)learner->moves.data + moves * real;
+    for (size_t i = 0; i < moves; i++) plan_put(stage->plan, learner->moves.data, i, -by->forces[i]);
     for (size_t i = 0; i < 9; i++)
-        plan_put(stage->plan, reals, i, -(by->virial[i / 3][i % 3] + by->virial[i % 3][i / 3]) / 2);
-    plan_put(stage->plan, reals, STRAIN_FACTOR, by->energy);
+        plan_put(stage->plan, strain, i, -(by->virial[i / 3][i % 3] + by->virial[i % 3][i / 3]) / 2);
+    plan_put(stage->plan, strain, STRAIN_FACTOR, by->energy);
 
     void *arrays[ARRAY_COUNT] = {[ARRAY_FIRST_FREE] = learner->evaluator->arrays[ARRAY_FIRST_FREE],
                                  [ARRAY_MOVES] = learner->moves.data,
-                                 [ARRAY_STRAIN] = reals,
+                                 [ARRAY_STRAIN] = strain,
                                  [ARRAY_DEPOSITS] = stage->deposits.data};
     Job job = {{.systems = 1,
                 .offsets = (size_t[]){0, structure->atoms},
@@ -189,10 +185,11 @@ void learner_take_deposits(Learner *learner, TrainingStage number) {
 
 gradyn_status learner_finish_gradient(Learner *learner, gradyn_error *error) {
     learner_take_deposits(learner, STAGE_LOSS);
-    gradyn_status status =
-        learner->stages[STAGE_KNOT_LOSS].plan ? learner_tables_back(learner, error) : GRADYN_OK;
-    if (status) return status;
-    learner_take_deposits(learner, STAGE_KNOT_LOSS);
+    if (learner->stages[STAGE_KNOT_LOSS].plan) {
+        gradyn_status status = learner_tables_back(learner, error);
+        if (status) return status;
+        learner_take_deposits(learner, STAGE_KNOT_LOSS);
+    }
     folds_run_back(learner->folds, learner->slots, learner->gradients);
     return GRADYN_OK;
 }

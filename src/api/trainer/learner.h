@@ -31,7 +31,7 @@ typedef struct {
 
     bool is_current;  /* Its constants are those of the trainer's weights. */
     bool has_drifted; /* With those weights its tables miss their functions. */
-    Block moves;
+    Block moves;      /* ARRAY_MOVES, and then ARRAY_STRAIN. */
     Tally tally;
 } Learner;
 
@@ -60,7 +60,7 @@ void learner_begin_gradient(Learner *learner);
 gradyn_status learner_add_gradient(Learner *learner, const gradyn_structure *structure,
                                    const ResultGradient *by, bool *covered, gradyn_error *error);
 /* Moves what has been added into float64. */
-void learner_take_deposits(Learner *learner, TrainingStage stage);
+void learner_take_deposits(Learner *learner, TrainingStage number);
 /* Leaves the gradient by the weights at the start of `gradients`. */
 gradyn_status learner_finish_gradient(Learner *learner, gradyn_error *error);
 

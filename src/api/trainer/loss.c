@@ -142,7 +142,11 @@ static gradyn_status find_loss(LabelledBatch *batch, gradyn_error *error) {
     if (!isfinite(loss->loss)) return fail(error, GRADYN_NOT_FINITE, "the loss is not finite");
     if (!loss->gradient || (status = learner_finish_gradient(learner, error))) return status;
     const char *culprit = trainer_find_not_finite(trainer, learner->gradients);
-    if (culprit) return fail(error, GRADYN_NOT_FINITE, "the gradient by '%.200s' is not finite", culprit);
+    if (culprit)
+        return fail(error, GRADYN_NOT_FINITE,
+                    "the gradient by '%.200s' is not finite; if that is no weight, but an exponent or the "
+                    "like, leave it out of `train`",
+                    culprit);
     memcpy(loss->gradient, learner->gradients, trainer->weights.count * sizeof(double));
     return GRADYN_OK;
 }

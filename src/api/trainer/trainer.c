@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "base/files.h"
-#include "base/float_mode.h"
 #include "base/structs.h"
 #include "compiler/front/onnx/external.h"
 #include "compiler/training.h"
