@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time derived kernels against LAMMPS, DScribe and jitted JAX, on one core and one thread each.
+"""Time derived kernels against g++, Warp, LAMMPS, DScribe and jitted JAX, on one core and one thread each.
 
 It needs the packages of bench/requirements-kernels.txt, and a LAMMPS with the MANYBODY package.
 """
@@ -21,6 +21,7 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "python"))
 import numpy as np
 
 import gradyn
+import kernel_costs
 import structures
 from gradyn_command import ROOT, run_text
 from report import hardware, print_table
@@ -153,7 +154,13 @@ def gradients(arguments: argparse.Namespace) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {"lammps": stillinger_weber, "dscribe": symmetry_functions, "jax": gradients}
+    parts: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
+        "g++": lambda _: kernel_costs.against_loops(seconds),
+        "warp": lambda _: kernel_costs.against_warp(seconds),
+        "lammps": stillinger_weber,
+        "dscribe": symmetry_functions,
+        "jax": gradients,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="the programs to compare with")
     parser.add_argument("--lammps", default="lmp", help="the program to run")

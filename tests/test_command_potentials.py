@@ -35,6 +35,12 @@ class Potentials(CommandTest):
         self.assertTrue(small["stress"][0][0] < 0 < large["stress"][0][0])
         self.assertAlmostEqual(small["energy"] / 2, -4.63, places=2)
 
+    def test_copper_as_three_launches_has_its_lattice_and_cohesion(self) -> None:
+        cells = "".join(periodic(f"0 {h} {h} {h} 0 {h} {h} {h} 0", "Cu 0 0 0") for h in [1.8025, 1.8125])
+        small, large = self.evaluate("eam", cells)
+        self.assertTrue(small["stress"][0][0] < 0 < large["stress"][0][0])
+        self.assertAlmostEqual(small["energy"], -3.544, places=2)
+
     def test_forces_are_the_slope_of_the_energy_for_few_and_for_crowded_neighbours(self) -> None:
         for name in ["stillinger_weber", "tersoff"]:
             for others in [["0.3 0 2.9"], ["0.3 0 2.9", "1.1 0.4 0.2", "-2 1 0.5"]]:

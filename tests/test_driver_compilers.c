@@ -2,10 +2,13 @@
  *
  * A missing compiler skips its tests, unless GRADYN_REQUIRE_GPU_COMPILERS is set. */
 #include <elf.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/emit/flow.h"
+#include "compiler/front/llvm/llvm.h"
 #include "compiler/training.h"
 #include "embedded.h"
 #include "support/onnx_writer.h"
@@ -98,8 +101,60 @@ static void hiprtc_builds_code_objects(void **state) {
     assert_refuses(&driver_hip, "gfx942", "nonsense x;", "nonsense");
 }
 
+static void compile_flows(Trap *trap, void *context) {
+    static const char text[] =
+        "__global__ void waits(double *y, const float *x, int *most, int n) {\n"
+        "    __shared__ float tile[256];\n"
+        "    for (int k = 0; k < n; k++) {\n"
+        "        tile[threadIdx.x] = __shfl_xor_sync(~0u, sinf(x[(int)x[k]] * y[threadIdx.x]), 1);\n"
+        "        __syncthreads();\n"
+        "        y[threadIdx.x] = pow(y[threadIdx.x], tile[k]);\n"
+        "        if (y[threadIdx.x] > 0) atomicMax(most, k);\n"
+        "        __syncthreads();\n"
+        "    }\n"
+        "}\n"
+        "__global__ void alone(float *y, int n) {\n"
+        "    float own[8] = {-INFINITY};\n"
+        "    while (n--) own[n % 8] = fmaxf(own[0], erff(y[threadIdx.x])) * own[1];\n"
+        "    y[threadIdx.x] = own[2];\n"
+        "}\n";
+    const Driver *driver = context;
+    Kept *kept = NULL;
+    ClangJob job = {{"test.cu", text, sizeof text - 1}, (const char *const[]){"waits", "alone"}, .count = 2};
+    Translation translation = clang_translate(trap, &kept, job);
+    for (size_t entry = 0; entry <= job.count; entry++) {
+        Text source = {.arena = arena_create(trap)};
+        text_add(&source, "%s%s", embedded_gpu_dialects, embedded_flow_move);
+        if (entry < job.count) {
+            Flow *flow = llvm_read_kernel(trap, &translation, entry, false)->flow;
+            for (size_t i = 0; i < flow->regions.count; i++)
+                flow->regions.items[i].varies =
+                    flow->regions.items[i].kind == REGION_ARRAY &&
+                    flow_is_real(flow_uniform_type(flow->regions.items[i].layout));
+            flow_reverse(flow);
+            source = emit_flow(flow, true, false, &(GridCode){0});
+        }
+        void *binary;
+        gradyn_error error;
+        if (driver->compile(driver == &driver_cuda ? "sm_90" : "gfx942", source.bytes, &binary, &(size_t){0},
+                            &error))
+            fail_msg("%s", error.message);
+        free(binary);
+    }
+    kept_free(kept);
+}
+
+static void gradients_of_kernels_from_clang_compile(void **state) {
+    require(*state, *state == &driver_cuda ? "sm_90" : "gfx942");
+    if (clang_find((char[PATH_MAX]){0}, NULL)) skip();
+    gradyn_error error;
+    if (trap_run("test.cu", (size_t)1 << 30, compile_flows, *state, &error)) fail_msg("%s", error.message);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        {"flows, cuda", gradients_of_kernels_from_clang_compile, NULL, NULL, (void *)&driver_cuda},
+        {"flows, hip", gradients_of_kernels_from_clang_compile, NULL, NULL, (void *)&driver_hip},
         cmocka_unit_test(nvrtc_builds_cubins),
         cmocka_unit_test(hiprtc_builds_code_objects),
     };

@@ -255,6 +255,8 @@ static void host_code_and_both_spellings_are_taken(void **state) {
 }
 
 int main(void) {
+    /* These are tests of gradyn's own parser, whose refusals clang would take over. */
+    setenv("GRADYN_CLANG", "no-such-program", 1);
     const struct CMUnitTest tests[] = {
         {"exact Jacobian, cpu", a_stencil_has_its_exact_jacobian, NULL, NULL, (void *)&device_cpu},
         {"exact Jacobian, opencl", a_stencil_has_its_exact_jacobian, NULL, NULL, (void *)&device_opencl},

@@ -3,6 +3,7 @@
 #include "support/kernel_rig.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #define HEAD                                                                                                 \
     "__global__ void k(double *y, int n, int m) {\nint i = blockIdx.x * blockDim.x + threadIdx.x + m;\n"
@@ -70,6 +71,8 @@ static void rows_that_overlap_are_still_races(void **state) {
 }
 
 int main(void) {
+    /* These are tests of gradyn's own parser, whose refusals clang would take over. */
+    setenv("GRADYN_CLANG", "no-such-program", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quotes_in_numbers_and_raw_strings_hide_nothing),
         BENCH_TEST(rows_after_a_shifted_index_are_updated),

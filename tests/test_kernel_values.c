@@ -120,6 +120,8 @@ static void random_kernels(void **state) {
 }
 
 int main(void) {
+    /* These are tests of gradyn's own parser, whose refusals clang would take over. */
+    setenv("GRADYN_CLANG", "no-such-program", 1);
     if (getenv("GRADYN_TEST_SEEDS")) cmocka_set_test_filter("random*");
     const struct CMUnitTest tests[] = {
         {"written kernels, cpu", written_kernels, NULL, NULL, (void *)&device_cpu},

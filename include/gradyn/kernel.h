@@ -11,7 +11,10 @@ extern "C" {
 typedef struct {
     size_t struct_size;
     int threads;      /* Of the CPU, as for an evaluator. */
-    const char *file; /* Names the source in messages. */
+    const char *file; /* Names the source in messages. Its folder is searched for headers. */
+    /* Further folders of headers, and macros as "NAME" or "NAME=VALUE". Each list ends with NULL, or is NULL.
+     */
+    const char *const *include, *const *define;
 } gradyn_kernel_options;
 
 /* A kernel belongs to one thread at a time. Its value, and each derivative for each choice of arguments, is
@@ -19,15 +22,20 @@ typedef struct {
  * GRADYN_FLOAT64, floats are computed as doubles. */
 typedef struct gradyn_kernel gradyn_kernel;
 
-/* `name` is that of a __global__ function, or NULL if there is only one. Both kinds of options may be NULL.
- * `notify` may be called until the kernel is freed. Text outside the subset is GRADYN_BAD_MODEL. */
+/* `name` is that of a function, with any template arguments, or NULL if there is only one __global__
+ * function. It may also be a sequence of launches, such as "step(b, a, n); step(a, b, n); total", whose
+ * parameters are shared by name. Both kinds of options may be NULL. `notify` may be called until the kernel
+ * is freed. Text that is not supported is GRADYN_BAD_MODEL, as is text that needs clang where there is none.
+ */
 GRADYN_API gradyn_status gradyn_kernel_create(const char *source, const char *name,
                                               const gradyn_options *options,
                                               const gradyn_kernel_options *kernel_options,
                                               gradyn_kernel **kernel, gradyn_error *error);
 GRADYN_API void gradyn_kernel_free(gradyn_kernel *kernel);
 
-/* The tensors have no data. A pointer has rank 1 and the extent -1. They live as long as the kernel. */
+/* The tensors have no data. A pointer has rank 1 and the extent -1. Each member of a struct is a parameter,
+ * such as "box.x", and so is each variable of the file that the kernel uses. They live as long as the kernel.
+ */
 typedef struct {
     size_t struct_size;
     gradyn_tensors parameters; /* In order. */
@@ -37,6 +45,30 @@ typedef struct {
 
 GRADYN_API gradyn_status gradyn_kernel_describe(const gradyn_kernel *kernel, gradyn_kernel_info *info,
                                                 gradyn_error *error);
+
+/* What CUDA writes as <<<grid, block, shared_bytes>>>. With `block` all zero, grid[0] is a count of threads.
+ */
+typedef struct {
+    size_t grid[3], block[3];
+    size_t shared_bytes; /* Of `extern __shared__` arrays. 0 stands for 48 kB. */
+} gradyn_launch;
+
+typedef struct {
+    size_t struct_size;
+    const gradyn_launch *launches; /* One for each kernel of a sequence, or one for all. */
+    size_t count;
+    /* The arrays behind pointer parameters, and their derivatives, are in the GPU's memory, as for an
+     * evaluator. Scalars, members of structs and the file's variables stay in the host's. */
+    int on_device;
+    void *stream; /* As for an evaluator. */
+} gradyn_kernel_setup;
+
+/* In place of a number of threads: the call runs as gradyn_kernel_configure last said. */
+#define GRADYN_CONFIGURED ((size_t)-2)
+
+/* The launches are copied. */
+GRADYN_API gradyn_status gradyn_kernel_configure(gradyn_kernel *kernel, const gradyn_kernel_setup *setup,
+                                                 gradyn_error *error);
 
 /* Each call takes all arguments, by name. An array has its parameter's type and any shape. A scalar has one
  * element, of any type that holds its value. A derivative has the type and size of the parameter that it

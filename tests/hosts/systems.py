@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-MASSES = {"H": 1.008, "C": 12.011, "O": 15.999, "Si": 28.085, "Ar": 39.948}
+MASSES = {"Cu": 63.546, "H": 1.008, "C": 12.011, "O": 15.999, "Si": 28.085, "Ar": 39.948}
 
 
 @dataclass(frozen=True)

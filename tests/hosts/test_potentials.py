@@ -56,3 +56,15 @@ class Potentials(HostTest):
     def test_tersoff(self) -> None:
         style = f'pair_style tersoff\npair_coeff * * "{POTENTIALS}/Si.tersoff" Si Si'
         self.compare("tersoff", samples("Si", 1.23), style)
+
+    def test_embedded_atoms(self) -> None:
+        """LAMMPS takes the functions of eam.cu as tables, fine enough for its splines to be exact."""
+        points, cutoff, densest = 100_001, 6.2, 400.0
+        r, density = np.linspace(0, cutoff, points), np.linspace(0, densest, points)
+        t = np.maximum(r - 5.8, 0) / 0.4
+        decay = lambda rate: np.exp(-rate * (r / 2.556 - 1)) * (1 - t**3 * (10 - 15 * t + 6 * t**2))  # noqa: E731
+        tables = [-np.sqrt(density), 1.224**2 * decay(2 * 2.278), r * 2 * 0.0855 * decay(10.960)]
+        header = f"\n\n\n1 Cu\n{points} {density[1]:.17g} {points} {r[1]:.17g} {cutoff}\n29 63.546 3.615 fcc"
+        path = Path(self.folder, "Cu.eam.alloy")
+        np.savetxt(path, np.concatenate(tables), "%.17g", header=header, comments="")
+        self.compare("eam", samples("Cu", 1.15), f'pair_style eam/alloy\npair_coeff * * "{path}" Cu Cu')

@@ -134,8 +134,27 @@ def test_mistakes_are_named_and_change_nothing():
     assert (du == 7).all()
 
 
-def test_a_refusal_names_the_file_and_points_at_the_place(tmp_path):
+def test_a_refusal_names_the_file_and_points_at_the_place(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADYN_CLANG", "no-such-program")
     path = tmp_path / "waits.cu"
     path.write_text("__global__ void waits(float *x) {\n    while (x[0] > 0) x[0] -= 1;\n}\n")
     with pytest.raises(gradyn.ModelError, match=r"waits\.cu:2:5: .*\n.*while.*\n *\^"):
         gradyn.Kernel(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("sqrt(density[i])", "sqrt(density[i + 1])", r"only density\[i\]"),
+        ("gather_density embed", "embed gather_density", "no earlier kernel writes it"),
+        ("embed repel", "embed attract", "no __global__ function named 'attract'"),
+        ("const double *density", "const float *density", "another type in an earlier kernel"),
+    ],
+)
+def test_the_launches_of_a_potential_must_fit_together(tmp_path, old, new, message):
+    path = tmp_path / "eam.cu"
+    path.write_text(
+        (Path(__file__).resolve().parents[2] / "examples/kernels/eam.cu").read_text().replace(old, new)
+    )
+    with pytest.raises(gradyn.ModelError, match=rf"eam\.cu:\d+:\d+: .*{message}"):
+        gradyn.Model(path)

@@ -38,7 +38,7 @@ typedef struct {
 
 gradyn_kernel *rig_kernel(const char *text, const char *device) {
     gradyn_options options = {.struct_size = sizeof options, .device = device};
-    gradyn_kernel_options own = {sizeof own, 2, "test.cu"};
+    gradyn_kernel_options own = {sizeof own, 2, .file = "test.cu"};
     gradyn_kernel *kernel;
     gradyn_error error;
     if (gradyn_kernel_create(text, NULL, &options, &own, &kernel, &error))

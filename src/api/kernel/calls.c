@@ -11,7 +11,7 @@ enum { JACOBIAN_BYTES = 32 << 20, MOST_DIRECTIONS = 4096 };
 
 static size_t size_of(gradyn_type type) { return wire_type_size(type); }
 
-static gradyn_status read_scalar(const gradyn_tensor *tensor, gradyn_type type, void *scalar,
+gradyn_status kernel_read_scalar(const gradyn_tensor *tensor, gradyn_type type, void *scalar,
                                  gradyn_error *error) {
     if (values_count(tensor) != 1)
         return fail(error, GRADYN_BAD_ARGUMENT, "the argument '%.80s' must be one number, not %s",
@@ -49,14 +49,14 @@ static gradyn_status begin(gradyn_kernel *kernel, DerivativeMode mode, size_t th
         gradyn_tensor like = *tensor;
         like.type = parameter->type;
         status = parameter->pointer ? callable_check(tensor, &like, "argument", true, error)
-                                    : read_scalar(tensor, parameter->type, &kernel->scalars[i], error);
+                                    : kernel_read_scalar(tensor, parameter->type, &kernel->scalars[i], error);
         kernel->lengths[i] = values_count(tensor);
         kernel->data[CALL_ARGUMENT][i] = parameter->pointer ? tensor->data : &kernel->scalars[i];
     }
     return status;
 }
 
-static bool overlap(const gradyn_tensor *a, const gradyn_tensor *b) {
+bool kernel_overlap(const gradyn_tensor *a, const gradyn_tensor *b) {
     uintptr_t left = (uintptr_t)a->data, right = (uintptr_t)b->data;
     size_t left_bytes = values_count(a) * size_of(a->type), right_bytes = values_count(b) * size_of(b->type);
     return left_bytes && right_bytes && left < right + right_bytes && right < left + left_bytes;
@@ -73,7 +73,7 @@ static gradyn_status check_overlaps(const gradyn_kernel *kernel, gradyn_error *e
                                 *other = kernel->call.tensors[a / count][a % count];
             bool matters = a / count == NEST_RESULT || (a < count && kernel->chain.parameters[a].pointer &&
                                                         kernel->chain.parameters[b].pointer);
-            if (one && matters && overlap(one, other))
+            if (one && matters && kernel_overlap(one, other))
                 return fail(error, GRADYN_BAD_ARGUMENT, "the %s '%.80s' and the %s '%.80s' overlap in memory",
                             words[b / count], kernel->chain.parameters[b % count].name, words[a / count],
                             kernel->chain.parameters[a % count].name);
@@ -185,12 +185,57 @@ gradyn_status kernel_launch(gradyn_kernel *kernel, gradyn_error *error) {
     return word_fault(kernel, call.faults->data, error);
 }
 
+/* Chooses between the parser's nest and the sequence. For the nest, `threads` becomes a count and the setup
+ * has no launches. `launch` is room for one. */
+static gradyn_status route(gradyn_kernel *kernel, size_t *threads, gradyn_launch *launch,
+                           gradyn_kernel_setup *setup, gradyn_error *error) {
+    if (!kernel) return fail(error, GRADYN_BAD_ARGUMENT, "the kernel is NULL");
+    *launch = (gradyn_launch){.grid = {*threads}};
+    *setup =
+        *threads == GRADYN_CONFIGURED ? kernel->setup : (gradyn_kernel_setup){.launches = launch, .count = 1};
+    if (!setup->count) return fail(error, GRADYN_BAD_ARGUMENT, "the kernel has not been configured");
+    if (!kernel->chain.count) return GRADYN_OK;
+    const size_t *grid = setup->launches->grid, *block = setup->launches->block;
+    bool is_count = !block[0] && !block[1] && !block[2];
+    bool is_line = grid[1] == 1 && grid[2] == 1 && block[1] == 1 && block[2] == 1 &&
+                   (grid[0] == 1 || kernel->spans_blocks) && !((grid[0] | block[0]) >> 31);
+    if (setup->on_device || setup->count > 1 || (!is_count && !is_line))
+        return kernel_open_sequence(
+            kernel, setup->on_device ? "arrays on the device need clang" : "this grid needs clang", error);
+    *threads = is_count ? grid[0] : grid[0] * block[0];
+    setup->count = 0;
+    return GRADYN_OK;
+}
+
+/* Tries the sequence in place of a slow nest. Any failure but a cancel leaves the call to the nest. Where
+ * reals steer the threads, every call would need a checked run, and the nest is the faster. */
+static gradyn_status try_sequence(gradyn_kernel *kernel, DerivativeMode mode, size_t threads,
+                                  const gradyn_tensors given[CALL_ROLES], gradyn_error *error) {
+    gradyn_error cause;
+    gradyn_status status = kernel_open_sequence(kernel, "", &cause);
+    if (status != GRADYN_CANCELLED && (status || kernel->sequence->entries->steering.by_reals)) {
+        kernel->prefers_sequence = false;
+        return GRADYN_BAD_MODEL;
+    }
+    gradyn_kernel_setup setup = {.launches = &(gradyn_launch){.grid = {threads}}, .count = 1};
+    if (!status) status = sequence_call(kernel->sequence, mode, &setup, given, &cause);
+    return status == GRADYN_CANCELLED ? fail(error, status, "%s", cause.message) : status;
+}
+
 static gradyn_status call(gradyn_kernel *kernel, DerivativeMode mode, size_t threads,
                           const gradyn_tensors given[CALL_ROLES], gradyn_error *error) {
-    if (!kernel) return fail(error, GRADYN_BAD_ARGUMENT, "the kernel is NULL");
-    gradyn_status status = begin(kernel, mode, threads, given[CALL_ARGUMENT], error);
+    gradyn_launch launch;
+    gradyn_kernel_setup setup = {0};
+    gradyn_status status = route(kernel, &threads, &launch, &setup, error);
+    if (status || setup.count)
+        return status ? status : sequence_call(kernel->sequence, mode, &setup, given, error);
+    status = begin(kernel, mode, threads, given[CALL_ARGUMENT], error);
     if (!status) status = callable_take(&kernel->call, given, error);
     if (!status) status = check_overlaps(kernel, error);
+    if (!status && kernel->prefers_sequence) {
+        gradyn_status outcome = try_sequence(kernel, mode, threads, given, error);
+        if (!outcome || outcome == GRADYN_CANCELLED) return outcome;
+    }
     for (CallRole role = CALL_TANGENT; !status && role < CALL_ROLES; role++)
         for (size_t i = 0; i < kernel->chain.parameter_count; i++)
             if (kernel->call.tensors[role][i]) kernel->data[role][i] = kernel->call.tensors[role][i]->data;
@@ -231,10 +276,15 @@ gradyn_status gradyn_kernel_hvp(gradyn_kernel *kernel, size_t threads, gradyn_te
 gradyn_status gradyn_kernel_jacobian(gradyn_kernel *kernel, size_t threads, gradyn_tensors arguments,
                                      const char *of, const char *by, gradyn_mode mode,
                                      const gradyn_tensor *tensor, gradyn_error *error) {
-    if (!kernel) return fail(error, GRADYN_BAD_ARGUMENT, "the kernel is NULL");
+    gradyn_launch launch;
+    gradyn_kernel_setup setup = {0};
+    gradyn_status status = route(kernel, &threads, &launch, &setup, error);
+    if (status) return status;
+    if (setup.count)
+        return sequence_jacobian(kernel->sequence, &setup, arguments, of, by, mode, tensor, error);
     Callable *callable = &kernel->call;
     Jacobian jacobian;
-    gradyn_status status = begin(kernel, DERIVE_NONE, threads, arguments, error);
+    status = begin(kernel, DERIVE_NONE, threads, arguments, error);
     if (status || (status = callable_take_jacobian(callable, of, by, mode, tensor, &jacobian, error)))
         return status;
     callable->tensors[CALL_RESULT][jacobian.result] = tensor;

@@ -1,6 +1,8 @@
 /* Kernels: reading one, and compiling its programs. */
 #include "api/kernel/kernel.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/structs.h"
@@ -24,6 +26,20 @@ static gradyn_status expect(const Callable *callable, bool output, size_t number
     return fail(error, GRADYN_BAD_ARGUMENT, "'%.80s' is no output: the kernel does not write it", like->name);
 }
 
+/* Only a nest notices a loop that would never end, and a GPU runs nests well. Clang would read headers that
+ * the parser skips, and knows more macros, so a conditional must not depend on either. */
+static bool is_slow(const gradyn_kernel *kernel, const Nest *nest) {
+    const char *text = kernel->source.text;
+    if (strstr(text, "endif") && (strstr(text, "include") || strstr(text, "__CUDA") || strstr(text, "__HIP")))
+        return false;
+    bool slow = false;
+    for (size_t i = 0; i < nest->graph->nodes.count; i++)
+        slow |= nest->graph->nodes.items[i]->domain > DOMAIN_THREADS;
+    for (size_t i = 0; i < nest->arrays.count; i++) slow |= nest->arrays.items[i].role == NEST_MARKS;
+    for (size_t i = 0; i < nest->faults.count; i++) slow &= nest->faults.items[i].kind != FAULT_ENDLESS;
+    return slow && !kernel->call.jit.choice.device->driver;
+}
+
 static void open_kernel(Trap *trap, void *context) {
     gradyn_kernel *kernel = context;
     Callable *call = &kernel->call;
@@ -40,6 +56,8 @@ static void open_kernel(Trap *trap, void *context) {
     }
     chain->count = 0;
     read_chain(trap, kernel, nests, chain);
+    kernel->spans_blocks = chain->nests[0]->spans_blocks;
+    kernel->prefers_sequence = is_slow(kernel, chain->nests[0]);
     chain->faults.items = kept_add(trap, kept, chain->faults.items, chain->faults.count, sizeof(Fault));
     size_t count = chain->parameter_count;
     Parameter *parameters = chain->parameters;
@@ -76,6 +94,51 @@ gradyn_status kernel_create(const char *source, const char *const *names, size_t
     return status;
 }
 
+gradyn_status kernel_open_sequence(gradyn_kernel *kernel, const char *need, gradyn_error *error) {
+    if (kernel->sequence) return GRADYN_OK;
+    char path[PATH_MAX];
+    gradyn_error cause;
+    if (clang_find(path, &cause))
+        return fail(error, cause.status, "%.300s: %s, and %s", kernel->source.file, need, cause.message);
+    return sequence_create(&kernel->call.jit, kernel->source, kernel->names[0], &(gradyn_kernel_options){0},
+                           &kernel->sequence, error);
+}
+
+/* `refusal` says why the parser could not take the kernel. */
+static gradyn_status create_with_clang(Source source, const char *name, const gradyn_options *options,
+                                       gradyn_kernel_options own, const gradyn_error *refusal,
+                                       gradyn_kernel **result, gradyn_error *error) {
+    char path[PATH_MAX];
+    gradyn_error cause;
+    if (clang_find(path, &cause)) {
+        size_t length = error ? strlen((*error = *refusal).message) : 0;
+        if (error)
+            snprintf(error->message + length, sizeof error->message - length,
+                     "\nclang takes more than gradyn's own parser, but %.300s", cause.message);
+        return refusal->status;
+    }
+    gradyn_kernel *kernel = calloc(1, sizeof *kernel);
+    if (!kernel) return fail(error, GRADYN_NO_MEMORY, "out of memory for a kernel");
+    Jit jit;
+    gradyn_status status = jit_open(&jit, source.file, options, own.threads, NULL, error);
+    if (!status) status = sequence_create(&jit, source, name, &own, &kernel->sequence, error);
+    kernel->call.jit.choice = jit.choice;
+    if (status)
+        gradyn_kernel_free(kernel);
+    else
+        *result = kernel;
+    return status;
+}
+
+/* Blames the first mention of the kernel's name, for what only clang can do. */
+static void refuse_options(Source source, const char *name, gradyn_error *refusal) {
+    char word[64];
+    snprintf(word, sizeof word, "%.*s", name ? (int)strcspn(name, "<(;:") : 10, name ? name : "__global__");
+    const char *found = strstr(source.text, word);
+    source_fail(&source, found ? (size_t)(found - source.text) : 0, refusal, GRADYN_BAD_MODEL,
+                "templates, sequences, folders of headers and macros from outside need clang");
+}
+
 gradyn_status gradyn_kernel_create(const char *source, const char *name, const gradyn_options *options,
                                    const gradyn_kernel_options *given, gradyn_kernel **result,
                                    gradyn_error *error) {
@@ -83,13 +146,44 @@ gradyn_status gradyn_kernel_create(const char *source, const char *name, const g
     *result = NULL;
     gradyn_kernel_options own = {0};
     gradyn_status status = given ? STRUCT_READ(gradyn_kernel_options, file, &own, given, error) : GRADYN_OK;
-    return status ? status : kernel_create(source, &name, 1, options, own, result, error);
+    if (status) return status;
+    Source text = {own.file ? own.file : "<kernel>", source, strlen(source)};
+    gradyn_error refusal;
+    if (sequence_is_named(name) || (own.include && *own.include) || (own.define && *own.define))
+        refuse_options(text, name, &refusal);
+    else if (!kernel_create(source, &name, 1, options, own, result, &refusal))
+        return GRADYN_OK;
+    if (refusal.status == GRADYN_BAD_MODEL)
+        return create_with_clang(text, name, options, own, &refusal, result, error);
+    if (error) *error = refusal;
+    return refusal.status;
+}
+
+gradyn_status gradyn_kernel_configure(gradyn_kernel *kernel, const gradyn_kernel_setup *given,
+                                      gradyn_error *error) {
+    if (!kernel || !given) return fail(error, GRADYN_BAD_ARGUMENT, "the kernel or the setup is NULL");
+    gradyn_kernel_setup setup = {0};
+    gradyn_status status = STRUCT_READ(gradyn_kernel_setup, stream, &setup, given, error);
+    if (status) return status;
+    if (!setup.launches || !setup.count) return fail(error, GRADYN_BAD_ARGUMENT, "the setup has no launches");
+    if (setup.on_device && !kernel->call.jit.choice.device->driver)
+        return fail(error, GRADYN_BAD_ARGUMENT, "`on_device` needs a kernel that was created for a GPU");
+    if (setup.stream && !setup.on_device)
+        return fail(error, GRADYN_BAD_ARGUMENT, "a stream needs `on_device`");
+    kernel->setup.count = 0;
+    if ((status = block_reserve(&kernel->launches, setup.count, sizeof(gradyn_launch), &kernel->call.tally,
+                                error)))
+        return status;
+    setup.launches = memcpy(kernel->launches.data, setup.launches, setup.count * sizeof(gradyn_launch));
+    kernel->setup = setup;
+    return GRADYN_OK;
 }
 
 void gradyn_kernel_free(gradyn_kernel *kernel) {
     if (!kernel) return;
     programs_free(kernel->programs);
-    block_free(&kernel->scratch, &kernel->call.tally);
+    sequence_free(kernel->sequence);
+    BLOCKS_FREE(&kernel->call.tally, &kernel->scratch, &kernel->launches);
     callable_clear(&kernel->call);
     free(kernel);
 }
@@ -98,6 +192,10 @@ gradyn_status gradyn_kernel_describe(const gradyn_kernel *kernel, gradyn_kernel_
                                      gradyn_error *error) {
     if (!kernel) return fail(error, GRADYN_BAD_ARGUMENT, "the kernel is NULL");
     gradyn_kernel_info ours = {0, kernel->call.inputs, kernel->written, kernel->call.jit.compiles};
+    const Sequence *sequence = kernel->sequence;
+    if (sequence) ours.compiles += sequence->call.jit.compiles + sequence->checker.compiles;
+    if (sequence && !kernel->chain.count)
+        ours.parameters = sequence->call.inputs, ours.outputs = sequence->written;
     return STRUCT_WRITE(gradyn_kernel_info, compiles, info, &ours, error);
 }
 

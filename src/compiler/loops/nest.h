@@ -99,6 +99,7 @@ typedef struct {
 typedef struct {
     Graph *graph;
     bool wide;                   /* Its reals are doubles. */
+    bool spans_blocks;           /* Its threads are numbered across the grid, not within one block. */
     Value threads, loop, thread; /* Their count, the loop over them and its counter. */
     LIST(Parameter) parameters;
     LIST(NestArray) arrays;

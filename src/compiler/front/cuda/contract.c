@@ -30,14 +30,28 @@ static const Token *read_elements(const Unit *unit, const Token *at, bool *prese
     return at;
 }
 
+static const Token *read_launches(const Unit *unit, const Token *at, Contract *contract) {
+    if (contract->launches || at->begins_line)
+        UNIT_REFUSE(unit, at - 1, "one line must name all kernels, in their order");
+    for (contract->launches = at; !at->begins_line; at++, contract->launch_count++) {
+        const FileItem *item = unit_find(unit, at->text);
+        if (!item || item->kind != ITEM_KERNEL)
+            UNIT_REFUSE(unit, at, "there is no __global__ function named '%.80s'", at->text);
+    }
+    return at;
+}
+
 Contract contract_read(const Unit *unit) {
     Contract contract = {0};
     bool present[LAST_ELEMENT + 1] = {0};
     for (const Token *at = unit->tokens.pragmas.items; at->kind != TOKEN_END;) {
-        if (!at->begins_line || !token_is_among(at, "cutoff elements"))
-            UNIT_REFUSE(unit, at, "expected '#pragma gradyn cutoff 6.0' or '#pragma gradyn elements Si C'");
-        at = token_is(at, "cutoff") ? read_cutoff(unit, at + 1, &contract)
-                                    : read_elements(unit, at + 1, present);
+        if (!at->begins_line || !token_is_among(at, "cutoff elements launches"))
+            UNIT_REFUSE(unit, at,
+                        "expected '#pragma gradyn cutoff 6.0' or '#pragma gradyn elements Si C', or '#pragma "
+                        "gradyn launches first second'");
+        at = token_is(at, "cutoff")     ? read_cutoff(unit, at + 1, &contract)
+             : token_is(at, "launches") ? read_launches(unit, at + 1, &contract)
+                                        : read_elements(unit, at + 1, present);
     }
     for (int32_t number = 1; number <= LAST_ELEMENT; number++)
         if (present[number]) contract.elements[contract.element_count++] = number;
@@ -53,6 +67,8 @@ Given contract_match(const Lowerer *lowering, const Syntax *parameter) {
                                                    "centers", "neighbors", "numbers", "atoms"};
     Given given = GIVEN_ENERGIES;
     while (given < GIVEN_COUNT && !token_is(parameter->token, names[given])) given++;
+    if (given == GIVEN_COUNT && lowering->contract->launch_count > 1 && parameter->type.pointer)
+        return GIVEN_BY_CALLER;
     if (given == GIVEN_COUNT)
         lower_refuse(lowering, parameter->token,
                      "a potential's parameters are among energies, vectors, offsets, centers, neighbors, "
@@ -98,6 +114,25 @@ Value contract_allows(Lowerer *lowering, uint32_t parameter, Value index, const 
                      "pairs, and the "
                      "numbers of their atoms");
     return lower_number(lowering, 1);
+}
+
+Rvalue contract_between(Lowerer *lowering, const Syntax *parameter) {
+    const char *name = parameter->token->text;
+    Rvalue *array = lowering->between.items, *end = array + lowering->between.count;
+    while (array < end && strcmp(array->object->name, name) != 0) array++;
+    if (array < end && array->type != parameter->type.base)
+        lower_refuse(lowering, parameter->token, "'%s' has another type in an earlier kernel", name);
+    if (array < end) return *array;
+    if (parameter->type.constant)
+        lower_refuse(lowering, parameter->token,
+                     "'%s' is no name of the contract, and no earlier kernel writes it", name);
+    Object object = {name, .number = (uint32_t)lowering->state.locals.count, .size = 1, .is_by_atom = true};
+    Value zero = lower_number(lowering, 0);
+    PUSH(lowering->arena, lowering->state.locals, (Scalar){zero, .domain = lower_domain(lowering)});
+    PUSH(lowering->arena, lowering->between,
+         (Rvalue){parameter->type.base, zero,
+                  .object = arena_copy(lowering->arena, &object, 1, sizeof object)});
+    return lowering->between.items[lowering->between.count - 1];
 }
 
 Value contract_load(Lowerer *lowering, uint32_t parameter, Value index, Value safe) {

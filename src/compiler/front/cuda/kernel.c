@@ -22,7 +22,8 @@ static const Syntax *choose_kernel(Unit *unit, const char *name, bool is_potenti
             continue;
         if (chosen)
             UNIT_REFUSE(unit, item->name,
-                        is_potential ? "this is a second kernel that takes 'energies'"
+                        is_potential ? "this is a second kernel that takes 'energies'; give their order in "
+                                       "'#pragma gradyn launches'"
                                      : "this is a second kernel, so one must be named");
         chosen = item;
     }
@@ -46,17 +47,36 @@ static bool mentions(const Token *at, const char *words) {
 
 /* A kernel that never mentions blockIdx or gridDim runs as one block, so threadIdx.x is the thread's
  * number. Any other gets symbols for the four, which check_launch requires to have cancelled. */
-static void number_threads(Lowerer *lowering, const Syntax *kernel) {
+static void number_threads(Lowerer *lowering, const Syntax *const *kernels, size_t count) {
     const Unit *unit = lowering->unit;
-    bool blocks = mentions(kernel->token, "blockIdx gridDim");
+    bool blocks = false;
+    for (size_t i = 0; i < count; i++) blocks |= mentions(kernels[i]->token, "blockIdx gridDim");
     for (const FileItem *item = unit->items.items; item < unit->items.items + unit->items.count; item++)
         blocks |= item->kind == ITEM_FUNCTION && mentions(item->name, "blockIdx gridDim");
     for (int i = 0; blocks && i < LAUNCH_VARIABLES; i++)
         lowering->launch[i] =
             ir_input(lowering->graph, (Input){"launch", ROLE_SEED, .domain = DOMAIN_LAUNCH});
-    if (blocks) return;
+    if ((lowering->nest->spans_blocks = blocks)) return;
     lowering->launch[LAUNCH_THREAD] = lowering->nest->thread;
     lowering->launch[LAUNCH_BLOCK_SIZE] = lowering->nest->threads;
+}
+
+/* The kernels of a potential share the parameters of its contract. */
+static uint32_t add_parameter(Lowerer *lowering, const Syntax *parameter, Given given) {
+    Nest *nest = lowering->nest;
+    Spelled type = parameter->type;
+    uint32_t number = 0;
+    while (number < nest->parameters.count && (!given || nest->parameters.items[number].given != given))
+        number++;
+    if (number == nest->parameters.count) {
+        nest_add_array(nest, (NestArray){NEST_ARGUMENT, number, type.base});
+        PUSH(lowering->arena, nest->parameters,
+             (Parameter){parameter->token->text, type.base, given, type.pointer, .read = !type.pointer});
+    }
+    if (nest->parameters.items[number].type != type.base)
+        lower_refuse(lowering, parameter->token, "'%s' has another type in an earlier kernel",
+                     parameter->token->text);
+    return number;
 }
 
 static void bind_parameters(Lowerer *lowering, const Syntax *kernel) {
@@ -71,10 +91,12 @@ static void bind_parameters(Lowerer *lowering, const Syntax *kernel) {
             lower_refuse(lowering, parameter->token,
                          "a kernel's parameter must be a number or a pointer, with a name of its own");
         Given given = lowering->contract ? contract_match(lowering, parameter) : GIVEN_BY_CALLER;
-        uint32_t number =
-            nest_add_array(nest, (NestArray){NEST_ARGUMENT, (uint32_t)nest->parameters.count, type.base});
-        PUSH(lowering->arena, nest->parameters,
-             (Parameter){name, type.base, given, type.pointer, .read = !type.pointer});
+        lowering->needs_wide |= type.base == GRADYN_TYPE_FLOAT64;
+        if (lowering->contract && !given) {
+            variable_bind(lowering, parameter, contract_between(lowering, parameter), NULL);
+            continue;
+        }
+        uint32_t number = add_parameter(lowering, parameter, given);
         Rvalue argument = {type.base, .value = lower_number(lowering, 0),
                            .constant = type.constant || given > GIVEN_ENERGIES};
         Object array = {name, true, argument.constant, .number = number};
@@ -84,7 +106,6 @@ static void bind_parameters(Lowerer *lowering, const Syntax *kernel) {
             argument.value =
                 given ? nest->threads
                       : nest_load(lower_site(lowering), number, argument.value, lower_number(lowering, 1));
-        lowering->needs_wide |= type.base == GRADYN_TYPE_FLOAT64;
         variable_bind(lowering, parameter, argument, NULL);
     }
 }
@@ -104,9 +125,12 @@ static void check_launch(const Lowerer *lowering, const Syntax *kernel) {
                      "a potential may use the number of atoms only to bound its thread's number");
 }
 
-/* A nest has one floating-point type. Lowering assumes float32, and starts again if it meets a double. */
-static Nest *lower_kernel(Unit *unit, const Syntax *kernel, const Contract *contract, bool promote,
-                          bool wide) {
+/* A nest has one floating-point type. Lowering assumes float32, and starts again if it meets a double.
+ *
+ * A potential may be several kernels. A thread of each uses only its own atom's elements, so running all of
+ * them thread by thread is the same as launching one after another. */
+static Nest *lower_kernels(Unit *unit, const Syntax *const *kernels, size_t count, const Contract *contract,
+                           bool promote, bool wide) {
     Nest *nest = nest_create(arena_trap(unit->arena));
     nest->wide = wide;
     Arena *arena = nest->graph->arena;
@@ -121,24 +145,34 @@ static Nest *lower_kernel(Unit *unit, const Syntax *kernel, const Contract *cont
                           .state.mask = ir_number(nest->graph, 1),
                           .cache_keys.arena = arena,
                           .file_places = NEW(arena, Lvalue, unit->items.count)};
-    if (kernel->type.base != TYPE_VOID || kernel->type.pointer)
-        lower_refuse(lowering, kernel->token, "a kernel returns void");
-    number_threads(lowering, kernel);
-    bind_parameters(lowering, kernel);
-    if (wide || !lowering->needs_wide) lower_body(lowering, kernel, 0);
-    if (!wide && lowering->needs_wide) return lower_kernel(unit, kernel, contract, promote, true);
+    number_threads(lowering, kernels, count);
+    for (const Syntax *const *kernel = kernels; kernel < kernels + count; kernel++) {
+        if ((*kernel)->type.base != TYPE_VOID || (*kernel)->type.pointer)
+            lower_refuse(lowering, (*kernel)->token, "a kernel returns void");
+        lowering->variables.count = 0;
+        bind_parameters(lowering, *kernel);
+        if (wide || !lowering->needs_wide) lower_body(lowering, *kernel, 0);
+        if (!wide && lowering->needs_wide)
+            return lower_kernels(unit, kernels, count, contract, promote, true);
+    }
     lower_finish_arrays(lowering);
-    check_launch(lowering, kernel);
+    check_launch(lowering, *kernels);
     return nest;
 }
 
 Nest *lang_read_kernel(Trap *trap, const Source *source, const char *name, bool promote) {
     Unit *unit = unit_read(arena_create(trap), source);
-    return lower_kernel(unit, choose_kernel(unit, name, false), NULL, promote, promote);
+    const Syntax *kernel = choose_kernel(unit, name, false);
+    return lower_kernels(unit, &kernel, 1, NULL, promote, promote);
 }
 
 Nest *lang_read_potential(Trap *trap, const Source *source, bool promote, Contract *contract) {
     Unit *unit = unit_read(arena_create(trap), source);
     *contract = contract_read(unit);
-    return lower_kernel(unit, choose_kernel(unit, NULL, true), contract, promote, promote);
+    size_t count = contract->launches ? contract->launch_count : 1;
+    const Syntax **kernels = NEW(unit->arena, const Syntax *, count);
+    for (size_t i = 0; i < count; i++)
+        kernels[i] =
+            choose_kernel(unit, contract->launches ? contract->launches[i].text : NULL, !contract->launches);
+    return lower_kernels(unit, kernels, count, contract, promote, promote);
 }

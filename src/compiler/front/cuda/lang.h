@@ -9,11 +9,14 @@
 /* The most memory that reading one kernel may use, so that a runaway macro or loop ends in an error. */
 #define LANG_MEMORY_LIMIT ((size_t)1 << 30)
 
-/* The cutoff and the elements that a potential declares with `#pragma gradyn`. */
+/* What a potential declares with `#pragma gradyn`. */
 typedef struct {
     double cutoff;
     int32_t elements[LAST_ELEMENT]; /* Ascending. */
     uint32_t element_count;
+    /* The names of its kernels, in the order of their launches. They last as long as the trap. */
+    const Token *launches;
+    size_t launch_count;
 } Contract;
 
 /* `name` may be NULL if the file has one kernel. With `promote`, floats are computed as doubles. */

@@ -23,6 +23,8 @@ typedef struct {
     uint32_t number; /* The parameter's number, or that of the first local scalar. */
     size_t size;
     const Value *table;
+    bool is_by_atom; /* It passes between the kernels of a potential, and the one scalar is the thread's
+                        element. */
 } Object;
 
 /* The value of an expression. With an `object` it is a pointer, `value` is its offset in elements, and
@@ -130,7 +132,8 @@ typedef struct {
     CallFrame frame;
     const Caller *caller;
     LIST(NamedLvalue) variables;
-    Lvalue *file_places; /* File-scope constants by item, lowered on first use. */
+    Lvalue *file_places;  /* File-scope constants by item, lowered on first use. */
+    LIST(Rvalue) between; /* The arrays that pass between the kernels of a potential. */
     LIST(CachedElement) cache;
     Interner cache_keys;
     LIST(uint32_t) newest_cached; /* For each interned (parameter, index), its entry in `cache`. */
@@ -252,7 +255,9 @@ void lower_finish_arrays(Lowerer *lowering);
 /* contract.c */
 
 Contract contract_read(const Unit *unit);
+/* GIVEN_BY_CALLER stands for an array between kernels, which contract_between finds or makes. */
 Given contract_match(const Lowerer *lowering, const Syntax *parameter);
+Rvalue contract_between(Lowerer *lowering, const Syntax *parameter);
 /* The predicate that this thread of a potential may use the index. */
 Value contract_allows(Lowerer *lowering, uint32_t parameter, Value index, const Token *token);
 Value contract_load(Lowerer *lowering, uint32_t parameter, Value index, Value safe);

@@ -78,6 +78,11 @@ static Reach reach_of(Lowerer *lowering, Rvalue address, const Token *token) {
     const Object *object = address.object;
     if (!object->table && object->number + object->size > lowering->state.locals.count)
         lower_refuse(lowering, token, "this points to '%s', which no longer exists", object->name);
+    if (object->is_by_atom &&
+        integer_shift(lower_site(lowering), address.value, 0).id != lowering->nest->thread.id)
+        lower_refuse(lowering, token, "thread i of a potential may use only %s[i], its own atom's element",
+                     object->name);
+    if (object->is_by_atom) return (Reach){0, 1, false};
     double offset;
     if (ir_is_number(lowering->graph, address.value, &offset) && offset >= 0 && offset < (double)object->size)
         return (Reach){(size_t)offset, (size_t)offset + 1, false};
