@@ -74,10 +74,12 @@ __global__ void packed(double2 *y, const double *x) {
 
 __global__ void library(double *y, const double *x) {
     double a = 0.3 + 0.1 * x[threadIdx.x], b = 1.5 + 0.1 * x[threadIdx.x + 1], sum = 0;
+    int power;
     double all[] = {cbrt(a), exp2(a), expm1(a), log2(a), log10(a), log1p(a), erf(a), erfc(b), tan(a), asin(a),
         acos(a), atan(a), sinh(a), cosh(a), asinh(a), acosh(b), atanh(a), pow(a, b), hypot(a, b), fmod(b, a),
-        fmin(a, b), copysign(a, -b), fma(a, b, a), floor(b) * a, log(b), pow(a, 3), fmax(a, 0.25f) * sqrt(2)};
-    for (int k = 0; k < 27; k++) sum += all[k] * (k + 1);
+        fmin(a, b), copysign(a, -b), fma(a, b, a), floor(b) * a, log(b), pow(a, 3), fmax(a, 0.25f) * sqrt(2),
+        frexp(a, &power), ldexp(b, -3)};
+    for (int k = 0; k < 29; k++) sum += all[k] * (k + 1);
     y[threadIdx.x] = sum;
 }
 

@@ -121,6 +121,7 @@ gradyn_status sequence_program(Sequence *sequence, size_t number, RunKind kind, 
         program = program->next;
     if (!program && (status = add_program(sequence, step->entry, kind, own, error))) return status;
     *result = program = program ? program : sequence->programs;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it was found or added
     for (size_t i = 0; i < count; i++) varies[step->buffers[i]] |= program->varies_after[i];
     return GRADYN_OK;
 }

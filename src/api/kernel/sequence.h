@@ -92,9 +92,10 @@ void sequence_free(Sequence *sequence);
 
 /* programs.c */
 
-/* `varies` is by the sequence's buffers, and gains those that vary after the step. */
-gradyn_status sequence_program(Sequence *sequence, size_t step, RunKind kind, bool *varies,
-                               SequenceProgram **program, gradyn_error *error);
+/* The program of the step with this number. `varies` is by the sequence's buffers, and gains those that vary
+ * after the step. */
+gradyn_status sequence_program(Sequence *sequence, size_t number, RunKind kind, bool *varies,
+                               SequenceProgram **result, gradyn_error *error);
 gradyn_status sequence_open_machine(Sequence *sequence, bool for_checks, gradyn_error *error);
 
 /* sequence_calls.c */

@@ -50,6 +50,7 @@ static const gradyn_tensor *const *tensors_of(const Sequence *sequence, const Se
                                               CallRole role) {
     const gradyn_tensor *const *tensors = sequence->call.tensors[role] + buffer->first_field;
     for (size_t i = 0; i < buffer->declared.fields.count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): callable_prepare made these
         if (tensors[i]) return tensors;
     return NULL;
 }

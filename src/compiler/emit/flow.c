@@ -66,9 +66,11 @@ static void list_statements(FlowPrinter *printer, FlowBody body) {
     FLOW_EACH(statement, body) {
         PrintedValue *value = &printer->values[statement->id];
         value->first = (uint32_t)printer->all.count;
+        // NOLINTNEXTLINE(bugprone-sizeof-expression)
         PUSH(printer->arena, printer->all, statement);
         for (int i = 0; i < 2; i++) list_statements(printer, statement->bodies[i]);
         value->last = (uint32_t)printer->all.count - 1;
+        // NOLINTNEXTLINE(bugprone-sizeof-expression)
         if (flow_is_wait(statement->action)) PUSH(printer->arena, printer->waits, statement);
         if (flow_is_access(statement->action)) note_access(printer, statement);
         if (statement->action == DO_GET || statement->action == DO_SET)
@@ -92,6 +94,7 @@ static void extend_lives(FlowPrinter *printer, FlowBody body) {
             }
             if (until > used->last) used->last = until;
         }
+        // NOLINTNEXTLINE(bugprone-sizeof-expression)
         if (is_loop) PUSH(printer->arena, printer->loops, statement);
         for (int i = 0; i < 2; i++) extend_lives(printer, statement->bodies[i]);
         printer->loops.count -= is_loop;

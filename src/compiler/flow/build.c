@@ -181,6 +181,7 @@ Statement *flow_add(Flow *flow, Statement statement) {
     Statement *made = fold(flow, &statement);
     if (made) return made;
     made = create(flow, statement);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression)
     if (made->action > DO_INDEX) PUSH(flow->arena, *flow->at, made);
     return made;
 }

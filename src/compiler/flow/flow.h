@@ -194,10 +194,12 @@ typedef struct {
     const void *context;
 } Flow;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `statement`
 #define FLOW_EACH(statement, body)                                                                           \
     for (Statement **at_##statement = (body).items, *statement;                                              \
          (body).count && at_##statement < (body).items + (body).count && (statement = *at_##statement);      \
          at_##statement++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* build.c */
 

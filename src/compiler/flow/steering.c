@@ -56,6 +56,7 @@ static void taint(Steerer *pass, bool *flag, bool value) {
 static bool steer_access(Steerer *pass, Statement *access, bool steered, bool operands) {
     const FlowRegion *region = &pass->flow->regions.items[access->subject];
     bool is_shared = region->kind != REGION_LOCAL && (region->stored || region->added);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an access has an address
     access->guarded = steered || pass->values[access->args[0]->id];
     pass->found.by_reals |= access->guarded && is_shared;
     bool meets_integer = flow_meets_integer(pass->flow, access);

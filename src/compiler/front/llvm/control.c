@@ -8,7 +8,7 @@
 /* Stands for a return among the blocks that jumps are under way to. */
 enum { LEAVES = NO_BLOCK };
 
-static void lower_block(LlvmFrame *frame, uint32_t number, BlockNumbers *pending);
+static void lower_block(LlvmFrame *frame, uint32_t number, BlockNumbers *outside);
 
 static void add_pending(const LlvmFrame *frame, BlockNumbers *pending, uint32_t block) {
     for (size_t i = 0; i < pending->count; i++)

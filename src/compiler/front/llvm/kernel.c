@@ -187,6 +187,7 @@ static FlowKernel *read_kernel(Arena *arena, const Translation *translation, siz
     lowerer->functions = NEW(arena, LlvmFunction *, lowerer->module->names.keys.count);
     lowerer->globals = NEW(arena, uint32_t, lowerer->module->names.keys.count);
     lower_entry(lowerer, entry, copies);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression)
     FLOW_EACH(statement, flow->body) PUSH(arena, lowerer->preamble, statement);
     flow->body = lowerer->preamble;
     flow_bind(flow);

@@ -53,6 +53,7 @@ LlvmModule *llvm_open(Flow *flow, const char *text, size_t size) {
         size_t length = (size_t)(next - at);
         token.name = intern(&module->names, at, length);
         if (token.name == texts.count) PUSH(arena, texts, memcpy(NEW(arena, char, length + 1), at, length));
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a name that is not new has its text
         token.text = texts.items[token.name];
         PUSH(arena, tokens, token);
     }
@@ -132,6 +133,7 @@ static void read_fields(LlvmModule *module, LlvmAt *at, LlvmType *type, bool pac
     for (; !llvm_accept(at, "}"); llvm_accept(at, ",")) {
         LlvmType *field = llvm_type(module, at);
         size_t alignment = packed ? 1 : field->alignment, offset = size_round_up(type->size, alignment);
+        // NOLINTNEXTLINE(bugprone-sizeof-expression)
         PUSH(arena, type->fields, field);
         PUSH(arena, type->offsets, offset);
         type->size = offset + field->size;

@@ -186,6 +186,12 @@ GRADYN_FORMULA(normcdf, erfc(x * (T)-M_SQRT1_2) / 2)
     inline T modf##f(T x, T *whole) { return x - (*whole = trunc(x)); } \
     inline T fdim##f(T x, T y) { return x <= y ? 0 : x - y; } \
     inline T ldexp##f(T x, int n) { return (T)(x * exp2((double)(n / 2)) * exp2((double)(n - n / 2))); } \
+    inline T frexp##f(T x, int *n) { \
+        if (x == 0 || !(fabs(x) < (T)INFINITY)) return *n = 0, x; \
+        *n = (int)floor(log2((double)fabs(x))) + 1; \
+        *n += (fabs(ldexp##f(x, -*n)) >= 1) - (fabs(ldexp##f(x, -*n)) < (T)0.5); \
+        return ldexp##f(x, -*n); \
+    } \
     inline T norm3d##f(T x, T y, T z) { return sqrt(x * x + y * y + z * z); } \
     inline T rnorm3d##f(T x, T y, T z) { return rsqrt(x * x + y * y + z * z); } \
     inline long lround##f(T x) { return (long)round(x); } inline long lrint##f(T x) { return (long)rint(x); } \
@@ -202,6 +208,8 @@ GRADYN_FORMULA(normcdf, erfc(x * (T)-M_SQRT1_2) / 2)
     inline T __int2##T##_rn(int x) { return (T)x; } inline T __uint2##T##_rn(unsigned x) { return (T)x; }
 GRADYN_REAL(float, f, f) GRADYN_REAL(double, , d)
 inline void sincos(float x, float *s, float *c) { sincosf(x, s, c); }
+inline float ldexp(float x, int n) { return ldexpf(x, n); }
+inline float frexp(float x, int *n) { return frexpf(x, n); }
 #define GRADYN_FAST(name) inline float __##name##f(float x) { return name##f(x); }
 GRADYN_FAST(exp) GRADYN_FAST(exp10) GRADYN_FAST(log) GRADYN_FAST(log2) GRADYN_FAST(log10) GRADYN_FAST(sin) GRADYN_FAST(cos) GRADYN_FAST(tan)
 inline float __powf(float x, float y) { return powf(x, y); }
