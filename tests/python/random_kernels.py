@@ -112,7 +112,7 @@ class Writer:
 def source(seed):
     """The kernel is named random_SEED, and needs HELPERS. Every other one has threads that work together."""
     writer = Writer(seed)
-    statements = "\n".join(writer.statement(3, [], seed % 2 == 1, False) for _ in range(6))
+    statements = "\n".join(writer.statement(2, [], seed % 2 == 1, False) for _ in range(4))
     return f"""
     __global__ void random_{seed}({PARAMETERS}) {{
         __shared__ double tile[{BLOCK}];

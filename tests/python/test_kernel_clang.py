@@ -108,7 +108,7 @@ CASES = {
     "library": ((1, 6), {"y": normal(6), "x": normal(7)}),
     "swing": ((1, 3), {"state": normal(6), "stiffness": 1.3, "steps": 3000}),
 }
-SEEDS = range(*map(int, os.environ.get("GRADYN_TEST_SEEDS", "2").split()))
+SEEDS = range(*map(int, os.environ.get("GRADYN_TEST_SEEDS", "4").split()))
 
 
 def skip_without(device):
