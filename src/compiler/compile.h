@@ -42,7 +42,7 @@ Plan *compile_kernel_potential(Trap *trap, const Settings *given, const Source *
 typedef struct {
     LIST(PlanPort) ports;
     LIST(PlanTerm) terms;
-    LIST(ScheduledOutput) outputs; /* What the program must write for them. */
+    OutputList outputs; /* What the program must write for them. */
 } Ports;
 
 Ports compile_ports(const Target *target, const Imported *imported);

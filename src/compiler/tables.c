@@ -7,7 +7,7 @@
 
 /* `values` is [order][function]. */
 static const Schedule *schedule_exact(const Schedule *model, uint32_t table, const Value *values) {
-    LIST(ScheduledOutput) outputs = {0};
+    OutputList outputs = {0};
     uint32_t stride = model->tables.items[table].stride;
     for (size_t i = 0; i < model->functions.count; i++) {
         const Function *function = &model->functions.items[i];

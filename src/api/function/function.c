@@ -126,7 +126,7 @@ gradyn_status gradyn_function_shape(const gradyn_function *function, gradyn_tens
 typedef struct {
     gradyn_function *function;
     const Trace *trace;
-    Outputs outputs;
+    OutputList outputs;
 } StageSource;
 
 static Plan *compile_stage(Trap *trap, const Settings *settings, void *context) {
@@ -156,7 +156,7 @@ static void make_program(Trap *trap, JitProgram *made, void *context) {
         sha256_add(&recipe.key, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
     }
     sha256_add(&recipe.key, form->promoted, signature->argument_count);
-    const Outputs *outputs = program_build(program, trace, signature, recipe.settings.target);
+    const OutputList *outputs = program_build(program, trace, signature, recipe.settings.target);
     made->runners = KEEP(trap, &made->kept, Runner, program->stage_count);
     for (size_t stage = 0; stage < program->stage_count; stage++) {
         recipe.compile = outputs[stage].count ? compile_stage : NULL;

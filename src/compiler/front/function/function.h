@@ -132,12 +132,10 @@ typedef struct {
     size_t stage_count;
 } FunctionProgram;
 
-typedef LIST(ScheduledOutput) Outputs;
-
 /* Whether the traced function must be computed in float64, for the sake of its integers. */
 bool program_needs_float64(const Trace *trace, const Signature *signature);
 /* Fills a program whose memory, derivative and precision are set, and returns the outputs of each stage. */
-const Outputs *program_build(FunctionProgram *program, Trace *trace, const Signature *signature,
-                             Target target);
+const OutputList *program_build(FunctionProgram *program, Trace *trace, const Signature *signature,
+                                Target target);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct {
     Target target;
     uint32_t arrays[DOMAIN_LIMIT][HOST_REAL_ARRAYS], next_array; /* By domain and purpose. */
     bool is_wide[ARRAY_COUNT];
-    Outputs *stages;
+    OutputList *stages;
     Interner written;   /* Stages and values. */
     LIST(Place) places; /* By number in `written`. */
     Links *inputs, *seeds, *cotangents, *results;
@@ -137,7 +137,7 @@ static void link_inputs(Builder *builder) {
     }
 }
 
-/* Outputs */
+/* OutputList */
 
 static int compare_lanes(const void *a, const void *b) {
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
@@ -377,8 +377,8 @@ static Links *keep_links(const Builder *builder, const Links *links, size_t coun
     return copies;
 }
 
-const Outputs *program_build(FunctionProgram *program, Trace *trace, const Signature *signature,
-                             Target target) {
+const OutputList *program_build(FunctionProgram *program, Trace *trace, const Signature *signature,
+                                Target target) {
     Graph *graph = trace->frame.graph;
     Arena *arena = arena_create(graph->trap);
     size_t tensors = signature->argument_count + signature->output_count;
@@ -397,7 +397,7 @@ const Outputs *program_build(FunctionProgram *program, Trace *trace, const Signa
     program->index_count = trace->host.indices.count;
     program->indices = KEEP(graph->trap, program->kept, IndexSource, program->index_count);
     count_stages(&builder);
-    builder.stages = NEW(arena, Outputs, program->stage_count);
+    builder.stages = NEW(arena, OutputList, program->stage_count);
     link_indices(&builder);
     link_conditions(&builder);
     AskedOutputs asked_for = collect_outputs(&builder);
