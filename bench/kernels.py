@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time derived kernels against g++, Warp, LAMMPS, DScribe and jitted JAX, on one core and one thread each.
+"""Time derived kernels against g++, Warp, LAMMPS and jitted JAX, on one core and one thread each.
 
 It needs the packages of bench/requirements-kernels.txt, and a LAMMPS with the MANYBODY package.
 """
@@ -28,12 +28,6 @@ from report import hardware, print_table
 
 ELEMENTS = 1_000_000
 STEPS = 100
-FUNCTIONS: dict[str, Any] = {
-    "g2": [[eta, shift] for eta in (0.5, 4.0) for shift in (1.0, 2.0, 3.0, 4.0)],
-    "g3": [1.0, 2.0],
-    "g4": [[0.01, zeta, sign] for zeta in (1, 4) for sign in (1, -1)],
-    "g5": [[0.01, zeta, sign] for zeta in (1, 4) for sign in (1, -1)],
-}
 
 # The task, the other program, and the seconds of gradyn and of that.
 Row = tuple[str, str, float, float]
@@ -80,29 +74,6 @@ def stillinger_weber(arguments: argparse.Namespace) -> Iterator[Row]:
     theirs = float(re.findall(r"^Pair +\| *(\S+)", output, re.MULTILINE)[0]) / STEPS
     ours = seconds(lambda: evaluator.evaluate(numbers, crystal.positions, cell))
     yield f"Stillinger-Weber, {count:,} atoms, float64", "LAMMPS's pair time", ours, theirs
-
-
-def symmetry_functions(_: argparse.Namespace) -> Iterator[Row]:
-    from ase import Atoms
-    from dscribe.descriptors import ACSF
-
-    def compare(name: str, atoms: Any) -> Row:
-        species = sorted(set(atoms.symbols))
-        functions = {f"{key}_params": rows for key, rows in FUNCTIONS.items()}
-        theirs = ACSF(5.0, species=species, periodic=bool(atoms.pbc.any()), **functions)
-        ours = gradyn.descriptors.Behler(species, 5.0, threads=1, **FUNCTIONS)
-        check(ours(atoms), theirs.create(atoms), 1e-6)
-        check(ours.jacobian(atoms), theirs.derivatives(atoms, attach=True)[0], 1e-6)
-        return (
-            f"{ours.features} symmetry functions and their Jacobian, {len(atoms)} atoms of {name}",
-            "DScribe",
-            seconds(lambda: (ours(atoms), ours.jacobian(atoms))),
-            seconds(lambda: theirs.derivatives(atoms, attach=True)),
-        )
-
-    drop, crystal = structures.water(2), structures.silicon_carbide(2)
-    yield compare("water", Atoms(drop.symbols, drop.positions))
-    yield compare("SiC", Atoms(crystal.symbols, crystal.positions, cell=[crystal.side] * 3, pbc=True))
 
 
 def gradients(arguments: argparse.Namespace) -> Iterator[Row]:
@@ -158,7 +129,6 @@ def main() -> None:
         "g++": lambda _: kernel_costs.against_loops(seconds),
         "warp": lambda _: kernel_costs.against_warp(seconds),
         "lammps": stillinger_weber,
-        "dscribe": symmetry_functions,
         "jax": gradients,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -47,6 +47,7 @@ if [ "$jobs" != " build " ]; then
     need libcmocka-dev pkg-config --exists cmocka
     need python3 python3 -c "import unittest"
     need g++ command -v g++
+    need clang command -v clang
     need ocl-icd-libopencl1 has_library libOpenCL.so.1
     need pocl-opencl-icd grep -rqi pocl /etc/OpenCL/vendors
 fi
