@@ -1,5 +1,5 @@
-// Runs a CUDA kernel on the host, one thread at a time. Each thread has a stack of its own, and hands over to the
-// next wherever it has to wait. This shares nothing with the way that gradyn runs kernels.
+// Runs a CUDA kernel on the host, one thread at a time. Each thread has a stack of its own, and hands over to
+// the next wherever it has to wait. This shares nothing with the way that gradyn runs kernels.
 extern "C" {
 #include <ucontext.h>
 }
@@ -54,12 +54,14 @@ void run_block() {
         getcontext(&contexts[rank]);
         contexts[rank].uc_stack = {stacks[rank], 0, STACK};
         contexts[rank].uc_link = &home;
-        makecontext(&contexts[rank], [] { body(), ended[rank] = true, running--; }, 0);
+        makecontext(
+            &contexts[rank], [] { body(), ended[rank] = true, running--; }, 0);
         ended[rank] = false;
     }
     for (running = count; running;)
         for (rank = 0; rank < count; rank++) {
-            thread = {rank % block_size.x, rank / block_size.x % block_size.y, rank / block_size.x / block_size.y};
+            thread = {rank % block_size.x, rank / block_size.x % block_size.y,
+                      rank / block_size.x / block_size.y};
             if (!ended[rank]) swapcontext(&home, &contexts[rank]);
         }
 }
@@ -95,7 +97,8 @@ void launch(const unsigned *sizes, void (*kernel)()) {
 #define __shfl_sync(mask, value, lane) by_thread::shuffle(mask, value, (lane) % 32)
 #define __shfl_xor_sync(mask, value, by) by_thread::shuffle(mask, value, LANE ^ (by))
 #define __shfl_up_sync(mask, value, by) by_thread::shuffle(mask, value, LANE - (LANE >= (by) ? (by) : 0))
-#define __shfl_down_sync(mask, value, by) by_thread::shuffle(mask, value, LANE + (LANE + (by) < 32 ? (by) : 0))
+#define __shfl_down_sync(mask, value, by)                                                                    \
+    by_thread::shuffle(mask, value, LANE + (LANE + (by) < 32 ? (by) : 0))
 
 using std::max, std::min;
 struct double2 {

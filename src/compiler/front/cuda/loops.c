@@ -230,10 +230,10 @@ static void lower_child(Lowerer *lowering, const Counted *counted) {
 
 /* Tries the loop as a domain. If it is refused, rolls everything back and returns false. */
 static bool try_child(Lowerer *lowering, const Counted *counted) {
-    Lowerer *before = arena_copy(lowering->arena, lowering, 1, sizeof *lowering);
+    size_t bytes = sizeof *lowering;
+    Lowerer *before = arena_copy(lowering->arena, lowering, 1, bytes);
     before->state = state_copy(lowering, counted->tree->token);
-    lower_charge(lowering, counted->tree->token,
-                 sizeof *lowering / sizeof(Scalar) + 2 * lowering->cache.count);
+    lower_charge(lowering, counted->tree->token, bytes / sizeof(Scalar) + 2 * lowering->cache.count);
     before->cache.items =
         arena_copy(lowering->arena, lowering->cache.items, lowering->cache.count, sizeof(CachedElement));
     before->cache.capacity = lowering->cache.count;
