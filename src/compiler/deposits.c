@@ -6,6 +6,13 @@ typedef struct {
     uint32_t op, detail, first_row, keys, depth, width;
 } DepositShape;
 
+/* Deposits on other rows, or by another key, run in other kernels and perhaps at the same time. So they get a
+ * block of their own, even for the same weights. */
+typedef struct {
+    DepositShape shape;
+    uint32_t domain, key;
+} DepositOwner;
+
 typedef struct {
     Graph *graph;
     const Target *target;
@@ -86,7 +93,8 @@ OutputList compile_place_deposits(Graph *graph, const Target *target, const Shar
     for (size_t i = 0; i < deposits.count; i++) {
         const Node *node = ir_node(graph, deposits.items[i]);
         DepositShape block = block_of(&layout, node);
-        uint32_t number = intern(&layout.blocks, &block, sizeof block);
+        DepositOwner owner = {block, node->domain, ir_key(graph, node).id};
+        uint32_t number = intern(&layout.blocks, &owner, sizeof owner);
         if (number == layout.offsets.count) PUSH(graph->arena, layout.offsets, add_block(&layout, block));
         if (!layout.offsets.items[number]) continue;
         double factors[3] = {1};

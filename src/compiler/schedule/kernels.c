@@ -259,6 +259,19 @@ static int compare_places(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
+/* Kernels of one phase may run at once, on different tiles, so no two may add to the same numbers. */
+static void check_owners(const Schedule *schedule, const Kernel *kernels, size_t count) {
+    Interner places = {.arena = schedule->arena};
+    for (size_t i = 0; i < count; i++) {
+        size_t taken = places.keys.count;
+        for (size_t j = 0; j < kernels[i].roots.count; j++) {
+            uint32_t column = kernels[i].roots.items[j].output->place.column;
+            if (intern(&places, &column, sizeof column) < taken)
+                trap_raise(schedule->graph->trap, GRADYN_INTERNAL_ERROR, "two kernels share a deposit");
+        }
+    }
+}
+
 /* Deposits with one key share a kernel, which sorts its rows by that key once. On a CPU tiles take turns in
  * such a kernel, so each matrix and each width of the others has its own, and threads can work on several at
  * once. */
@@ -282,6 +295,7 @@ static void add_deposits(Scheduler *scheduler, Task *const *tasks, size_t count)
         PUSH(schedule->arena, kernels.items[number].roots, tasks[i]->root);
         tasks[i]->done = true;
     }
+    check_owners(schedule, kernels.items, kernels.count);
     for (size_t i = 0; i < kernels.count; i++) {
         qsort(kernels.items[i].roots.items, kernels.items[i].roots.count, sizeof(Root), compare_places);
         add_kernel(scheduler, kernels.items[i]);
