@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "plan/training.h"
+
 #include "base/error.h"
 #include "runtime/cpu/cc_target.h"
 
@@ -115,6 +117,8 @@ static gradyn_status create(const DeviceCode *handle, const DeviceState *beside,
     state->program = plan_program(code->plan, 0);
     state->watch.cancel = options->cancel;
     state->borrows_pool = beside;
+    /* A gradient by weights runs after the forces, and needs none of their buffers. */
+    state->lender = beside && code->plan->arrays[ARRAY_DEPOSITS].use == USE_ADD ? (CpuState *)beside : state;
     if (beside) state->pool = ((const CpuState *)beside)->pool;
     gradyn_status status = beside ? GRADYN_OK : pool_create(options->threads, &state->pool, error);
     if (!status && code->plan->cutoff > 0)

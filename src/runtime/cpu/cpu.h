@@ -43,11 +43,12 @@ enum {
     EXTRA_COUNT
 };
 
-typedef struct {
+typedef struct CpuState {
     const CpuCode *code;
     Tally tally;
     Pool *pool;
     bool borrows_pool;
+    struct CpuState *lender; /* Whose `system_block` it runs in. Mostly that is itself. */
     Watch watch;
     atomic_bool cancelled;
     Neighbors *neighbors; /* NULL for a plan that is no potential. */

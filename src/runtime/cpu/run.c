@@ -71,7 +71,8 @@ static gradyn_status reserve_regions(CpuState *state, uint32_t plain, size_t ext
             size += region_bytes(plan, state->program->region[scope][set],
                                  state->capacity[scope][set] * copies_of(state, scope));
         }
-    gradyn_status status = block_reserve(block, size, 1, &state->tally, error);
+    Tally *tally = plain == SCOPE_SYSTEM ? &state->lender->tally : &state->tally;
+    gradyn_status status = block_reserve(block, size, 1, tally, error);
     for (uint32_t scope = plain; !status && scope < SCOPE_COUNT; scope += SCOPE_DIRECTED)
         for (int set = 0; set < ROW_SETS; set++)
             regions[scope][set] = (char *)block->data + starts[scope][set];
@@ -86,7 +87,7 @@ static gradyn_status reserve(CpuState *state, gradyn_error *error) {
             sample_reals = plan_program(plan, i)->region[SCOPE_TILE][DOMAIN_SAMPLES];
     measure(state);
     gradyn_status status =
-        reserve_regions(state, SCOPE_SYSTEM, 0, &state->system_block, state->regions, error);
+        reserve_regions(state, SCOPE_SYSTEM, 0, &state->lender->system_block, state->regions, error);
     size_t turns = (state->directions + 1) * state->program->step_count;
     if (!status) status = block_reserve(&state->turns, turns, sizeof(atomic_size_t), &state->tally, error);
     for (size_t i = 0; !status && i < turns; i++) atomic_init((atomic_size_t *)state->turns.data + i, 0);
