@@ -29,7 +29,9 @@
 #define op_cos(a) cos(splat(a))
 #define op_acos(a) acos(splat(a))
 #define op_atan(a) atan(splat(a))
-#define op_tanh(a) tanh(splat(a))
+/* PoCL's stops just short of 1, and the slope 1 - tanh² then never vanishes. */
+#define op_tanh(a)                                                                                           \
+    choose(fabs(splat(a)) > splat((real)(sizeof(real) == 4 ? 10 : 20)), op_sign(a), tanh(splat(a)))
 #define op_erf(a) erf(splat(a))
 
 /* Where one of several sums lies, or one of several values that a row picks from. */
