@@ -1,4 +1,4 @@
-/* Functions: any ONNX graph, with its derivatives. */
+/* Functions: an ONNX graph or a StableHLO module, with its derivatives. */
 #ifndef GRADYN_FUNCTION_H
 #define GRADYN_FUNCTION_H
 
@@ -49,8 +49,7 @@ typedef struct {
 } gradyn_function_options;
 
 /* A function belongs to one thread at a time. Its value, and each derivative for each choice of tensors, is
- * compiled on first use and serves every size, unless the graph mixes rows along a dynamic axis: see
- * docs/functions.md. */
+ * compiled on first use and serves every size. docs/functions.md has the exceptions. */
 typedef struct gradyn_function gradyn_function;
 
 /* Both kinds of options may be NULL. `notify` may be called until the function is freed. */

@@ -59,11 +59,17 @@ GRADYN_API gradyn_status gradyn_model_load_bytes(const char *name, const void *b
                                                  gradyn_error *error);
 
 /* Writes a compiled model, which loads where there is no compiler. It holds machine code, and its source.
- * `path` is an ONNX model or a compiled one. `arch` is NULL for the device of `options`, or names a
+ * `path` is a model or a compiled one. `arch` is NULL for the device of `options`, or names a
  * target, which need not be present and implies the device: "x86-64-v2", "x86-64-v3" or "x86-64-v4"
  * for the CPU, or a GPU architecture ("sm_90", "gfx942"). A failure leaves an existing `output` as it was. */
 GRADYN_API gradyn_status gradyn_compile(const char *path, const gradyn_options *options, const char *arch,
                                         const char *output, gradyn_error *error);
+
+/* The ONNX graph that a potential in StableHLO is run as. `size` gets its bytes, and `graph` is filled if it
+ * has that much `room`. `name` begins messages, and may be NULL. */
+GRADYN_API gradyn_status gradyn_stablehlo_to_onnx(const char *name, const void *text, size_t text_size,
+                                                  void *graph, size_t room, size_t *size,
+                                                  gradyn_error *error);
 
 typedef enum {
     GRADYN_TERM_MODEL = 0, /* Another model or kernel, whose energy is added. */

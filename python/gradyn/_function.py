@@ -1,12 +1,14 @@
-"""Plain functions: any ONNX graph, with its derivatives."""
+"""Plain functions: an ONNX graph or a StableHLO module, with its derivatives."""
 
+import contextlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays, _header
+from ._errors import ArgumentError
 from ._handles import Handle
 from ._lazy import Lazy
 from ._library import to_c
@@ -25,16 +27,31 @@ from ._tensors import (
 )
 
 
+@runtime_checkable
+class Exported(Protocol):
+    """What `jax.export` gives."""
+
+    def mlir_module(self) -> str: ...
+
+
+def _read(source: Origin | Exported) -> Source:
+    if isinstance(source, Exported):
+        source = source.mlir_module()
+    if isinstance(source, str) and "\n" in source and "func.func" in source:
+        return Source("<StableHLO>", source.encode(), {})
+    return Source.read(source)
+
+
 def _fixed_shape(declared: Declaration | None) -> list[int]:
     return [extent or 0 for extent in declared.shape] if declared else []
 
 
 class Function(Lazy):
-    """An ONNX graph. Its value and each derivative are compiled on first use, and serve every size.
+    """ONNX or StableHLO. Its value and each derivative are compiled on first use, and serve every size.
 
-    `source` is a path or the file's content. `constants` are inputs to bind now. Arrays go in and come out in
-    dictionaries, by the graph's names, and real results have the type `precision`. Threads that share a
-    function take turns.
+    `source` is a path, the file's content, or what `jax.export` gives. `constants` are inputs to bind now.
+    Arrays go in and come out in dictionaries, by the graph's names, which for JAX are `arg0`, `arg1`, … and
+    `result0`, …. Real results have the type `precision`. Threads that share a function take turns.
 
     `initializers` are the real weights that the file stores. One may be named wherever an input may: among
     the inputs it has a new value for that call, and otherwise the stored one.
@@ -44,10 +61,11 @@ class Function(Lazy):
     inputs: dict[str, Declaration]
     outputs: dict[str, Declaration]
     initializers: dict[str, Declaration]
+    _last: tuple[object, dict[str, Any]] = (None, {})  # A request for values, and the shapes that it gave.
 
     def __init__(
         self,
-        source: Origin,
+        source: Origin | Exported,
         *,
         constants: Mapping[str, ArrayLike] | None = None,
         device: str = "cpu",
@@ -58,7 +76,7 @@ class Function(Lazy):
         bound = all_checked("constants", {} if constants is None else constants, {})
         self.__setstate__(
             {
-                "source": tuple(Source.read(source)),
+                "source": tuple(_read(source)),
                 "constants": {name: array.copy() for name, array in bound.items()},
                 "threads": _arrays.count("threads", threads),
                 "options": {"device": device, "precision": precision, "cache": cache},
@@ -109,9 +127,21 @@ class Function(Lazy):
 
     def __call__(self, inputs: Mapping[str, ArrayLike], of: Names | None = None) -> Arrays:
         """The outputs named in `of`; by default all."""
-        given = self._inputs(inputs)
-        outputs = {name: self._new_output(given, name) for name in chosen(of, self.outputs, "fiub")}
-        self._call("function_run", given, pack_all(outputs))
+        given, names = self._inputs(inputs), chosen(of, self.outputs, "fiub")
+        request, (last, layouts) = (
+            (names, [(name, each.shape) for name, each in given.arrays.items()]),
+            self._last,
+        )
+        # Asking for the shapes costs as much as a small graph. The library refuses those that no longer hold.
+        if request == last:
+            with contextlib.suppress(ArgumentError):
+                return self._run(given, {name: np.empty(*layout) for name, layout in layouts.items()})
+        outputs = {name: self._new_output(given, name) for name in names}
+        self._last = request, {name: (each.shape, each.dtype) for name, each in outputs.items()}
+        return self._run(given, outputs)
+
+    def _run(self, inputs: _header.Tensors, outputs: Arrays) -> Arrays:
+        self._call("function_run", inputs, pack_all(outputs))
         return outputs
 
     def jvp(

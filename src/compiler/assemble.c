@@ -90,6 +90,9 @@ static Plan *build(const Settings *settings, Arena *arena, Draft *draft, Texts s
     CcSource *texts = NEW(arena, CcSource, sources.count);
     for (size_t i = 0; i < sources.count; i++)
         texts[i] = (CcSource){sources.items[i].bytes, sources.items[i].size};
+    for (size_t i = 0; settings->dump && i < sources.count; i++)
+        if (sources.items[i].size)
+            compile_dump(settings, text_format(arena, "kernels-%zu.c", i), sources.items[i]);
     Settings reporter = *settings;
     report_build(&reporter, 0, sources.count);
     void *code;
@@ -130,10 +133,6 @@ static void add_passes(Draft *draft, Programs *programs, Passes passes) {
 static Plan *emit_and_build(const Settings *settings, Draft *draft, Programs *programs) {
     add_passes(draft, programs, settings->passes);
     Emitted emitted = settings->target.lanes_are_threads ? emit_gpu(programs) : emit_cpu(programs);
-    for (size_t i = 0; settings->dump && i < emitted.sources.count; i++)
-        if (emitted.sources.items[i].size)
-            compile_dump(settings, text_format(programs->arena, "kernels-%zu.c", i),
-                         emitted.sources.items[i]);
     draft->head.precision = settings->target.real_size == sizeof(double) ? GRADYN_FLOAT64 : GRADYN_FLOAT32;
     set_section(draft, SECTION_CONSTANTS, programs->constants->reals, programs->constants->count,
                 settings->target.real_size);
@@ -250,6 +249,13 @@ Plan *compile_assemble(const Settings *settings, const Potential *potential, con
 
 Plan *compile_fixed(const Settings *settings, Arena *arena, const Plan *head, Text source) {
     return build(settings, arena, &(Draft){.head = *head}, (Texts){&source, 1, 1});
+}
+
+Plan *compile_sections(const Settings *settings, Arena *arena, const Plan *head,
+                       const void *const sections[SECTION_COUNT], Texts sources) {
+    Draft draft = {.head = *head};
+    memcpy((void *)draft.sections, (const void *)sections, sizeof draft.sections);
+    return build(settings, arena, &draft, sources);
 }
 
 /* A potential's passes are also the steps of one phase, so that each tile runs them in turn. */

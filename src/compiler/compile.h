@@ -2,6 +2,7 @@
 #ifndef COMPILER_COMPILE_H
 #define COMPILER_COMPILE_H
 
+#include "compiler/array/array.h"
 #include "compiler/emit/emit.h"
 #include "compiler/front/cuda/lang.h"
 #include "compiler/front/onnx/contract.h"
@@ -80,6 +81,16 @@ Plan *compile_nests(Trap *trap, const Settings *settings, const Plan *head);
 
 /* The same for a plan that is only the code of one source. */
 Plan *compile_fixed(const Settings *settings, Arena *arena, const Plan *head, Text source);
+
+/* The same for sections that are finished but for the code. The head has their sizes. */
+Plan *compile_sections(const Settings *settings, Arena *arena, const Plan *head,
+                       const void *const sections[SECTION_COUNT], Texts sources);
+
+/* arrays.c */
+
+/* The plan checks those of the first `demands` that depend on measures. */
+Plan *compile_arrays(const Settings *settings, Arrays *arrays, size_t demands, const Array *outputs,
+                     size_t count);
 
 /* compile.c: the stages of compile_potential, between which a trainer's compile steps in */
 

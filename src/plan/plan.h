@@ -173,6 +173,10 @@ typedef enum {
     SECTION_LOSS_PLAN,
     SECTION_KNOT_PLAN,
     SECTION_KNOT_LOSS_PLAN,
+    SECTION_SIZES, /* This and the next three are an array program: see arrays.h. */
+    SECTION_ARRAY_STEPS,
+    SECTION_ARRAY_BUFFERS,
+    SECTION_OPERANDS,
     SECTION_LAUNCHES, /* This and the next are for GPUs: see gpu.h. */
     SECTION_WORDS,
     SECTION_CODE,

@@ -310,6 +310,7 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "model_find": (c_char_p, POINTER(Options), c_char_p, c_size_t),
     "model_load": (c_char_p, POINTER(Options), POINTER(HANDLE)),
     "model_load_bytes": (*BYTES, POINTER(Options), POINTER(HANDLE)),
+    "stablehlo_to_onnx": (*BYTES, c_void_p, c_size_t, POINTER(c_size_t)),
     "model_add": (HANDLE, POINTER(Term), POINTER(Options)),
     "model_describe": (HANDLE, POINTER(ModelInfo)),
     "model_describe_table": (HANDLE, c_size_t, POINTER(TableInfo)),

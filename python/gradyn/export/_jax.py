@@ -1,5 +1,6 @@
 """Export any JAX function of the contract's inputs, with its sizes kept symbolic."""
 
+import ctypes
 import inspect
 import os
 import sys
@@ -8,16 +9,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax2onnx
 import numpy as np
-import onnx
 from ase import Atoms
+from jax.extend.mlir import ir
+from jax.interpreters.mlir import make_ir_context
 
+from .. import Error, _library
 from ._compare import Report
 from ._contract import REALS, Contract, Inputs, Range
 from ._errors import ExportError, root_cause
 from ._reference import Reals, Reference, completed, from_calculator, from_gradient
-from ._verify import Traced, Verifier, check_destination
+from ._verify import Verifier, check_destination
 
 ADVICE = "Write x.shape[0] for len(x), give num_segments=numbers.shape[0], and pass no size through int()."
 
@@ -39,7 +41,10 @@ def export_jax(
     structures: Iterable[Atoms] = (),
     quiet: bool = False,
 ) -> Report:
-    """As `export_torch`, for a function that JAX can trace. The weights are those that it closes over."""
+    """As `export_torch`, for a function that JAX can trace. The weights are those that it closes over.
+
+    A path that ends in .mlir gets the StableHLO text, and any other the ONNX graph that gradyn makes of it.
+    """
     target = check_destination(path)
     contract = Contract.of(
         function,
@@ -56,9 +61,8 @@ def export_jax(
     if calculator is not None:
         reference = completed(from_calculator(calculator, cutoff, further), further, reference)
     verifier = Verifier.prepare(contract, reference, precision, structures, further)
-    report = verifier.publish(
-        Traced(_trace(function, contract, outputs, precision)), target, description, ADVICE
-    )
+    text = _as_potential(_trace(function, contract, outputs, precision), contract, outputs, description)
+    report = verifier.publish_content(text if target.suffix == ".mlir" else _as_onnx(text), target, ADVICE)
     if not quiet:
         print(report, file=sys.stderr)
     return report
@@ -92,39 +96,31 @@ def _reference(function: Callable[..., Any], contract: Contract) -> Reference:
     return from_gradient(contract, differentiate, lambda inputs: differentiate(inputs)[0]["keep"])
 
 
-def _trace(
-    function: Callable[..., Any], contract: Contract, outputs: Sequence[str], precision: str
-) -> onnx.ModelProto:
+def _trace(function: Callable[..., Any], contract: Contract, outputs: Sequence[str], precision: str) -> Any:
     def in_order(*inputs: Any) -> Any:
         result = function(**dict(zip(contract.names, inputs, strict=True)))
         return tuple(result[name] for name in outputs) if isinstance(result, Mapping) else result
 
     is_double = precision == "float64"
-    integer = np.int64 if is_double else np.int32
+    integer, scope = np.int64 if is_double else np.int32, jax.export.SymbolicScope()
     types = [
         jax.ShapeDtypeStruct(
-            ("pairs", 3) if name == "vectors" else (contract.domain(name) or 1,),
+            jax.export.symbolic_shape(
+                "pairs, 3" if name == "vectors" else contract.domain(name) or "1", scope=scope
+            ),
             np.dtype(precision) if name in REALS else integer,
         )
         for name in contract.names
     ]
     try:
         with jax.enable_x64(is_double):
-            model = jax2onnx.to_onnx(
-                in_order,
-                types,
-                enable_double_precision=is_double,
-                input_names=contract.names,
-                output_names=list(outputs),
-            )
+            return jax.export.export(jax.jit(in_order, keep_unused=True), platforms=["cpu"])(*types)
     except Exception as error:  # The tracer's errors share no narrower base.
         stack = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in stack if frame.filename == _source_file(function)][-1:]
         lines = [f"{frame.filename}:{frame.lineno}: {frame.line}" for frame in own]
         message = "\n".join([f"JAX cannot export the function: {root_cause(error)}", *lines, ADVICE])
         raise ExportError(message) from error
-    _widen_indices(model.graph)
-    return model
 
 
 def _source_file(function: Any) -> str | None:
@@ -132,13 +128,22 @@ def _source_file(function: Any) -> str | None:
     return code.co_filename if code else None
 
 
-def _widen_indices(graph: onnx.GraphProto) -> None:
-    """Take int64 inputs, as the contract has it, where JAX worked with int32."""
-    for value in graph.input:
-        tensor = value.type.tensor_type
-        if tensor.elem_type == onnx.TensorProto.INT32:
-            narrow = f"{value.name}.int32"
-            for node in graph.node:
-                node.input[:] = [narrow if name == value.name else name for name in node.input]
-            graph.node.insert(0, onnx.helper.make_node("Cast", [value.name], [narrow], to=tensor.elem_type))
-            tensor.elem_type = onnx.TensorProto.INT64
+def _as_potential(exported: Any, contract: Contract, outputs: Sequence[str], description: str) -> bytes:
+    """Return the module's text with the contract's attributes, and without its notes of source files."""
+    names = {"inputs": ",".join(contract.names), "outputs": ",".join(outputs), "description": description}
+    with make_ir_context():
+        module = ir.Module.parse(exported.mlir_module())
+        for key, value in (contract.metadata() | names).items():
+            module.operation.attributes[f"gradyn.{key}"] = ir.StringAttr.get(value)
+        return str(module.operation.get_asm(enable_debug_info=False)).encode()
+
+
+def _as_onnx(text: bytes) -> bytes:
+    size, arguments = ctypes.c_size_t(), (b"the function's StableHLO", text, len(text))
+    try:
+        _library.call("stablehlo_to_onnx", *arguments, None, 0, size)
+        graph = ctypes.create_string_buffer(size.value)
+        _library.call("stablehlo_to_onnx", *arguments, graph, size.value, size)
+    except Error as error:
+        raise ExportError(f"gradyn cannot run the graph: {error}") from error
+    return graph.raw

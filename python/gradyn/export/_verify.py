@@ -96,7 +96,10 @@ class Verifier:
 
     def publish(self, graph: Traced, path: Path, description: str, advice: str) -> Report:
         """Complete a traced graph, verify it and write it. `advice` says what may have fixed a count."""
-        content = complete(graph, self.contract, description, advice)
+        return self.publish_content(complete(graph, self.contract, description, advice), path, advice)
+
+    def publish_content(self, content: bytes, path: Path, advice: str) -> Report:
+        """The same for a finished file."""
         try:
             report = self._run(content, "cpu")
             if report.failures:

@@ -9,6 +9,7 @@
 
 static void hash_source(Sha256 *key, const Signature *signature) {
     sha256_add(key, "function", sizeof "function");
+    sha256_add(key, &signature->is_from_jax, sizeof(bool));
     sha256_add(key, &signature->file.size, sizeof(size_t));
     sha256_add(key, signature->file.bytes, signature->file.size);
     for (size_t i = 0; i < signature->constant_count; i++) {
@@ -32,10 +33,11 @@ static void open_function(Trap *trap, void *context) {
     Signature *signature = &opening->function->signature;
     jit_keep_options(trap, &call->jit);
     if (compiled_recognise(opening->file.bytes, opening->file.size))
-        trap_raise(trap, GRADYN_BAD_MODEL, "it is a compiled potential, and a function needs an ONNX file");
+        trap_raise(trap, GRADYN_BAD_MODEL,
+                   "it is a compiled potential, and a function needs ONNX or StableHLO");
     signature_read(trap, signature, opening->file, opening->constants);
     trap_place(trap, "%s", "");
-    jit_check_opset(trap, &call->jit, opening->file);
+    jit_check_opset(trap, &call->jit, signature->file);
     hash_source(&call->jit.key, signature);
     call->inputs = (gradyn_tensors){signature->inputs, signature->argument_count};
     call->optional = signature->argument_count - signature->input_count;
@@ -44,6 +46,8 @@ static void open_function(Trap *trap, void *context) {
     callable_prepare(trap, call);
     opening->function->stored = KEEP(trap, &signature->kept, gradyn_tensor, signature->argument_count);
     opening->function->promoted = KEEP(trap, &signature->kept, bool, signature->argument_count);
+    opening->function->symbols =
+        KEEP(trap, &signature->kept, int64_t, signature->input_count * GRADYN_MAX_RANK + SIZE_MOST_MEASURES);
 }
 
 gradyn_status gradyn_function_load_bytes(const char *name, const void *bytes, size_t size,
@@ -91,6 +95,8 @@ void gradyn_function_free(gradyn_function *function) {
     function_free_variants(function->variants);
     for (int array = 0; array < ARRAY_COUNT; array++)
         block_free(&function->arrays[array], &function->call.tally);
+    BLOCKS_FREE(&function->call.tally, &function->converted, &function->seed);
+    machine_clear(&function->machine);
     callable_clear(&function->call);
     kept_free(function->signature.kept);
     free(function);
@@ -129,13 +135,16 @@ typedef struct {
     OutputList outputs;
 } StageSource;
 
+void function_warn_of_sizes(const Settings *settings, const Variant *variant) {
+    if (variant->fixed_because)
+        compile_notify(settings, GRADYN_WARNING, "other sizes may need another compile, because of %s",
+                       variant->fixed_because);
+}
+
 static Plan *compile_stage(Trap *trap, const Settings *settings, void *context) {
     (void)trap;
     const StageSource *stage = context;
-    const char *reason = stage->function->variant->fixed_because;
-    if (reason)
-        compile_notify(settings, GRADYN_WARNING, "other sizes may need another compile, because of %s",
-                       reason);
+    function_warn_of_sizes(settings, stage->function->variant);
     return compile_program(settings, &stage->trace->frame, stage->outputs.items, stage->outputs.count);
 }
 

@@ -298,6 +298,7 @@ static gradyn_status run_jacobian(const FunctionRun *run, const Jacobian *jacobi
 
 /* Runs the call whose tensors have been taken. `jacobian` is NULL for any other call. */
 static gradyn_status finish(gradyn_function *function, const Jacobian *jacobian, gradyn_error *error) {
+    if (function->variant->arrays) return function_run_arrays(function, jacobian, error);
     JitProgram *program;
     gradyn_status status = function_program(function, &program, error);
     if (status) return status;

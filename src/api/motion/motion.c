@@ -17,23 +17,23 @@ static const size_t scalar = sizeof(double), vector = 3 * sizeof(double), matrix
 typedef struct {
     Memory *memory;
     size_t bytes;
-} Array;
+} MotionArray;
 
-static void list_arrays(gradyn_motion *motion, Array arrays[ARRAYS]) {
+static void list_arrays(gradyn_motion *motion, MotionArray arrays[ARRAYS]) {
     size_t atoms = motion->atoms;
-    *arrays++ = (Array){&motion->numbers, atoms * sizeof(int32_t)};
-    *arrays++ = (Array){&motion->mobilities, atoms * scalar};
-    *arrays++ = (Array){&motion->freedom, motion->constrained ? atoms * matrix : matrix};
+    *arrays++ = (MotionArray){&motion->numbers, atoms * sizeof(int32_t)};
+    *arrays++ = (MotionArray){&motion->mobilities, atoms * scalar};
+    *arrays++ = (MotionArray){&motion->freedom, motion->constrained ? atoms * matrix : matrix};
     for (int side = 0; side < 2; side++) {
         Moment *moment = side ? &motion->next : &motion->now;
-        *arrays++ = (Array){&moment->positions, atoms * vector};
-        *arrays++ = (Array){&moment->velocities, atoms * vector};
-        *arrays++ = (Array){&moment->forces, atoms * vector};
-        *arrays++ = (Array){&moment->energies, atoms * scalar};
+        *arrays++ = (MotionArray){&moment->positions, atoms * vector};
+        *arrays++ = (MotionArray){&moment->velocities, atoms * vector};
+        *arrays++ = (MotionArray){&moment->forces, atoms * vector};
+        *arrays++ = (MotionArray){&moment->energies, atoms * scalar};
     }
 }
 
-static gradyn_status reserve(gradyn_motion *motion, Array array, gradyn_error *error) {
+static gradyn_status reserve(gradyn_motion *motion, MotionArray array, gradyn_error *error) {
     if (motion->gpu.state)
         queue_reserve(&motion->gpu.state->queue, array.memory, array.bytes, 1);
     else if (!(array.memory->handle = malloc(array.bytes)))
@@ -60,7 +60,7 @@ static void get(gradyn_motion *motion, void *to, Memory from, size_t bytes_by_at
 
 void gradyn_motion_free(gradyn_motion *motion) {
     if (!motion) return;
-    Array arrays[ARRAYS];
+    MotionArray arrays[ARRAYS];
     list_arrays(motion, arrays);
     GpuState *gpu = motion->gpu.state;
     motion_wait(motion, NULL);
@@ -94,7 +94,7 @@ static gradyn_status set_up(gradyn_motion *motion, const gradyn_structure *struc
     if (!status && options->ensemble == GRADYN_NPT)
         status = motion_prepare_piston(motion, structure, options->freedom, error);
     if (!status && motion->gpu.state) motion_gpu_open(motion);
-    Array arrays[ARRAYS];
+    MotionArray arrays[ARRAYS];
     list_arrays(motion, arrays);
     for (int i = 0; !status && i < ARRAYS; i++) status = reserve(motion, arrays[i], error);
     if (!status) status = put(motion, motion->numbers, structure->numbers, atoms * sizeof(int32_t), error);

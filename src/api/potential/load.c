@@ -8,6 +8,7 @@
 #include "api/potential/terms.h"
 #include "base/block.h"
 #include "compiler/front/onnx/external.h"
+#include "compiler/front/stablehlo/stablehlo.h"
 #include "embedded.h"
 #include "jit/jit.h"
 #include "plan/compiled.h"
@@ -16,7 +17,7 @@
 typedef struct {
     Jit jit;
     Compiled file; /* All zero unless the model is a compiled one. */
-    Source source; /* An ONNX file or the text of a kernel. */
+    Source source; /* An ONNX graph, which StableHLO is translated to, or the text of a kernel. */
     Executable executable;
     char outputs[COMPILED_LONGEST_OUTPUTS]; /* Those of the file, and then the others that are asked for. */
 } Loading;
@@ -33,6 +34,14 @@ static bool add_names(char *list, size_t room, const char *names) {
         sprintf(at, "%s%.*s", *list ? "," : "", (int)length, names);
     }
     return true;
+}
+
+static void translate(Trap *trap, void *context) {
+    Loading *loading = context;
+    Bytes graph =
+        stablehlo_translate(arena_create(trap), (Bytes){loading->source.text, loading->source.size}, true);
+    loading->source.text = kept_add(trap, &loading->jit.kept, graph.bytes, graph.size, 1);
+    loading->source.size = graph.size;
 }
 
 static void check_opset(Trap *trap, void *context) {
@@ -53,7 +62,10 @@ static gradyn_status prepare(Loading *loading, const char *name, FilePart bytes,
     }
     if (status) return status;
     loading->source = (Source){name, bytes.bytes, bytes.size};
-    sha256_add(&loading->jit.key, bytes.bytes, bytes.size);
+    if (stablehlo_recognise((Bytes){bytes.bytes, bytes.size}) &&
+        (status = jit_trap(&loading->jit, COMPILE_MEMORY_LIMIT, translate, loading, error)))
+        return status;
+    sha256_add(&loading->jit.key, loading->source.text, loading->source.size);
     gradyn_options *options = &loading->jit.options;
     if (options->coulomb_accuracy != 0 &&
         !(options->coulomb_accuracy >= 1e-14 && options->coulomb_accuracy <= 1e-2))
@@ -210,30 +222,37 @@ static gradyn_status load_compiled(Loading *loading, gradyn_error *error) {
                 cause.message);
 }
 
-static gradyn_status load_bytes(const char *name, FilePart bytes, const gradyn_options *options,
-                                const gradyn_model *beside, gradyn_check_result *result, gradyn_model **model,
-                                gradyn_error *error) {
-    Loading loading = {0};
-    gradyn_status status = prepare(&loading, name, bytes, options, NULL, error);
-    loading.jit.choice.beside = beside ? beside->loaded : NULL;
-    if (status || (status = (loading.file.release ? load_compiled : load_source)(&loading, error)))
-        return status;
-    const char *cache = loading.jit.options.cache;
-    if ((cache && !(loading.executable.cache = strdup(cache))) || !(*model = malloc(sizeof **model))) {
-        executable_clear(&loading.executable);
+static gradyn_status load_prepared(Loading *loading, const gradyn_model *beside, gradyn_check_result *result,
+                                   gradyn_model **model, gradyn_error *error) {
+    loading->jit.choice.beside = beside ? beside->loaded : NULL;
+    gradyn_status status = (loading->file.release ? load_compiled : load_source)(loading, error);
+    if (status) return status;
+    const char *cache = loading->jit.options.cache;
+    if ((cache && !(loading->executable.cache = strdup(cache))) || !(*model = malloc(sizeof **model))) {
+        executable_clear(&loading->executable);
         return fail(error, GRADYN_NO_MEMORY, "out of memory while loading the model");
     }
-    **model = loading.executable;
-    (*model)->coulomb_accuracy = loading.jit.options.coulomb_accuracy;
-    if ((status = check_model(&loading.jit, &loading.source, *model, result, error))) {
+    **model = loading->executable;
+    (*model)->coulomb_accuracy = loading->jit.options.coulomb_accuracy;
+    if ((status = check_model(&loading->jit, &loading->source, *model, result, error))) {
         gradyn_model_free(*model);
         *model = NULL;
         return status;
     }
     uint8_t digest[SHA256_BYTES];
-    sha256_end(&loading.jit.key, digest);
+    sha256_end(&loading->jit.key, digest);
     for (int i = 0; i < 8; i++) (*model)->source_checksum |= (uint64_t)digest[i] << 8 * i;
     return GRADYN_OK;
+}
+
+static gradyn_status load_bytes(const char *name, FilePart bytes, const gradyn_options *options,
+                                const gradyn_model *beside, gradyn_check_result *result, gradyn_model **model,
+                                gradyn_error *error) {
+    Loading loading = {0};
+    gradyn_status status = prepare(&loading, name, bytes, options, NULL, error);
+    if (!status) status = load_prepared(&loading, beside, result, model, error);
+    kept_free(loading.jit.kept);
+    return status;
 }
 
 gradyn_status model_load(const char *name, const void *bytes, size_t size, const gradyn_options *options,
@@ -311,6 +330,7 @@ gradyn_status gradyn_compile(const char *path, const gradyn_options *options, co
     Loading loading = {0};
     status = prepare(&loading, file, (FilePart){bytes, size}, options, arch, error);
     if (!status) status = write_compiled(&loading, output, error);
+    kept_free(loading.jit.kept);
     free(bytes);
     return status;
 }

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/structs.h"
 #include "compiler/front/onnx/external.h"
+#include "compiler/front/stablehlo/stablehlo.h"
 #include "compiler/training.h"
 #include "plan/compiled.h"
 
@@ -85,8 +86,10 @@ static void open_trainer(Trap *trap, void *context) {
         trap_raise(trap, GRADYN_BAD_MODEL,
                    "it is the text of a kernel, and only an ONNX model can be trained");
     jit_keep_options(trap, jit);
-    trainer->file =
-        (Bytes){kept_add(trap, &jit->kept, opening->file.bytes, opening->file.size, 1), opening->file.size};
+    Arena *arena = arena_create(trap);
+    Bytes file =
+        stablehlo_recognise(opening->file) ? stablehlo_translate(arena, opening->file, true) : opening->file;
+    trainer->file = (Bytes){kept_add(trap, &jit->kept, file.bytes, file.size, 1), file.size};
     sha256_add(&jit->key, trainer->file.bytes, trainer->file.size);
     uint8_t digest[SHA256_BYTES];
     Sha256 source = jit->key;
@@ -94,7 +97,6 @@ static void open_trainer(Trap *trap, void *context) {
     for (int i = 0; i < 8; i++) trainer->checksum |= (uint64_t)digest[i] << 8 * i;
     sha256_add(&jit->key, "trainer", sizeof "trainer");
     sha256_add(&jit->key, trainer->elements, sizeof trainer->elements);
-    Arena *arena = arena_create(trap);
     keep_weights(trap, trainer, weights_choose(arena, trainer->file, opening->patterns));
     arena_clear(arena);
     jit_check_opset(trap, jit, trainer->file);

@@ -35,7 +35,8 @@ typedef struct {
  * name it: there it is an input of fixed shape, and in all others a constant. */
 typedef struct {
     Kept *kept;
-    Bytes file;
+    Bytes file;       /* ONNX. */
+    bool is_from_jax; /* It was translated from StableHLO. */
     /* As gradyn_function_info has them. The real initializers follow the inputs, and whatever goes "by input"
      * has a place for them too. */
     gradyn_tensor *inputs, *outputs;
@@ -48,6 +49,14 @@ typedef struct {
 
 /* Fills a zeroed signature, whose `kept` must be freed even after a failure. It copies the file. */
 void signature_read(Trap *trap, Signature *signature, Bytes file, gradyn_tensors constants);
+
+static inline bool signature_is_dynamic(const Signature *signature, size_t input, size_t axis) {
+    return !signature->declared[input].has_shape || signature->inputs[input].shape[axis] < 0;
+}
+
+/* Whether any input has a dynamic axis, and whether all declare their shapes. */
+bool signature_has_sizes(const Signature *signature);
+bool signature_has_shapes(const Signature *signature);
 
 /* trace.c: the graph as a row program */
 

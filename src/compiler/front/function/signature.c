@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "compiler/front/function/function.h"
-#include "compiler/front/onnx/import.h"
+#include "compiler/front/stablehlo/stablehlo.h"
 
 /* Inputs and outputs are found by a linear search for their name, so their number is limited. */
 enum { PORT_LIMIT = 4096 };
@@ -174,12 +174,12 @@ static void read_initializers(const Reading *reading, const OnnxModel *model) {
 void signature_read(Trap *trap, Signature *signature, Bytes file, gradyn_tensors constants) {
     Arena *arena = arena_create(trap);
     Reading reading = {trap, arena, signature, {.arena = arena}};
+    if ((signature->is_from_jax = stablehlo_recognise(file))) file = stablehlo_translate(arena, file, false);
     file = signature->file = (Bytes){kept_add(trap, &signature->kept, file.bytes, file.size, 1), file.size};
     OnnxModel model = wire_read_model(arena, file);
     if (!model.outputs.count || model.outputs.count > PORT_LIMIT || model.inputs.count > PORT_LIMIT)
         trap_raise(trap, GRADYN_BAD_MODEL,
                    "a function needs an output, and may have %d inputs and outputs each", PORT_LIMIT);
-    onnx_check_operators(trap, &model, file);
     read_inputs(&reading, &model, constants);
     signature->outputs = KEEP(trap, &signature->kept, gradyn_tensor, model.outputs.count);
     for (size_t i = 0; i < model.outputs.count; i++)
@@ -187,4 +187,17 @@ void signature_read(Trap *trap, Signature *signature, Bytes file, gradyn_tensors
     trap_place(trap, "%s", "");
     read_initializers(&reading, &model);
     arena_clear(arena);
+}
+
+bool signature_has_sizes(const Signature *signature) {
+    for (size_t i = 0; i < signature->input_count; i++)
+        for (size_t axis = 0; axis < signature->inputs[i].rank; axis++)
+            if (signature_is_dynamic(signature, i, axis)) return true;
+    return false;
+}
+
+bool signature_has_shapes(const Signature *signature) {
+    for (size_t i = 0; i < signature->input_count; i++)
+        if (!signature->declared[i].has_shape) return false;
+    return true;
 }

@@ -1,5 +1,6 @@
 /* ONNX's normalisations, attention and losses. */
 #include "compiler/front/onnx/formula.h"
+#include "compiler/front/onnx/scope.h"
 
 /* Normalisations */
 
@@ -20,7 +21,12 @@ static Tensor softmax(const Call *call, Tensor x, int axis, bool logarithm) {
 
 static Tensor lower_softmax(const Call *call) {
     Tensor x = call->inputs[0];
-    return softmax(call, x, call_axis(call, -1, x.shape.rank), call->operator->op == OP_LOG);
+    bool logarithm = call->operator->op == OP_LOG;
+    if (call->scope->opset >= 13) return softmax(call, x, call_axis(call, -1, x.shape.rank), logarithm);
+    /* Earlier sets take all axes from `axis` on as one. */
+    int axis = call_axis(call, 1, x.shape.rank);
+    Tensor joined = formula_regroup(call, x, axis, x.shape.rank, &(size_t){SIZE_MAX}, 1);
+    return tensor_reshape(call->lowering, softmax(call, joined, axis, logarithm), x.shape);
 }
 
 typedef struct {

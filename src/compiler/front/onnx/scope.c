@@ -88,25 +88,26 @@ void scope_index_functions(Importer *importer) {
 }
 
 const OnnxFunction *scope_function(const Scope *scope, const OnnxNode *node) {
-    const Importer *importer = scope->importer;
+    return onnx_find_function(scope->importer, scope->names.arena, node);
+}
+
+const OnnxFunction *onnx_find_function(const Importer *importer, Arena *arena, const OnnxNode *node) {
     if (!importer->functions.count) return NULL;
-    Bytes key = function_key(scope->names.arena, node->domain, node->op, node->overload);
+    Bytes key = function_key(arena, node->domain, node->op, node->overload);
     uint32_t number = intern_find(&importer->function_names, key.bytes, key.size);
     return number == INTERN_ABSENT ? NULL
                                    : importer->model->functions.items[importer->functions.items[number]];
 }
 
-/* A reference to an attribute that is neither given nor has a default is dropped. */
-static Attributes resolve_attributes(const Scope *scope, Attributes own) {
+Attributes onnx_resolve_attributes(Arena *arena, Attributes own, Attributes given, Attributes defaults) {
     Attributes resolved = {0};
-    map_charge(&scope->lowering, own.count * (1 + scope->given.count + scope->defaults.count));
     for (size_t i = 0; i < own.count; i++) {
         const OnnxAttribute *attribute = &own.items[i];
         Bytes reference = attribute->reference;
-        if (reference.size && !(attribute = onnx_find_attribute(scope->given, reference)))
-            attribute = onnx_find_attribute(scope->defaults, reference);
+        if (reference.size && !(attribute = onnx_find_attribute(given, reference)))
+            attribute = onnx_find_attribute(defaults, reference);
         if (!attribute) continue;
-        PUSH(scope->names.arena, resolved, *attribute);
+        PUSH(arena, resolved, *attribute);
         resolved.items[resolved.count - 1].name = own.items[i].name;
     }
     return resolved;
@@ -115,7 +116,7 @@ static Attributes resolve_attributes(const Scope *scope, Attributes own) {
 /* Operators */
 
 /* Most operators mean what they always did. These do only from some operator set on. */
-static void check_opset(const Scope *scope, const OnnxNode *node) {
+void onnx_check_opset(Trap *trap, int64_t opset, const OnnxNode *node) {
     static const struct {
         const char *name;
         int64_t since;
@@ -123,19 +124,18 @@ static void check_opset(const Scope *scope, const OnnxNode *node) {
                    {"Clip", 11},
                    {"Dropout", 10},
                    {"Hardmax", 13},
-                   {"LogSoftmax", 13},
                    {"OneHot", 9},
                    {"Pad", 11},
                    {"Resize", 11},
                    {"Scan", 9},
                    {"Slice", 10},
-                   {"Softmax", 13},
                    {"TopK", 10}};
     int64_t since = node->inputs.count > 1 ? 7 : 1;
     for (size_t i = 0; i < COUNT_OF(changed); i++)
         if (bytes_equal(node->op, changed[i].name)) since = changed[i].since;
-    if (scope->opset < since)
-        REFUSE_IN(scope, "its operator set is %lld; export it with 13 or later", (long long)scope->opset);
+    if (opset < since)
+        trap_raise(trap, GRADYN_BAD_MODEL, "its operator set is %lld; export it with 13 or later",
+                   (long long)opset);
 }
 
 static const Operator *find_operator(const Scope *scope, const OnnxNode *node) {
@@ -144,7 +144,7 @@ static const Operator *find_operator(const Scope *scope, const OnnxNode *node) {
         REFUSE_IN(scope,
                   "the operator %.*s of domain '%.*s' is not supported, and is no function of the model",
                   BYTES_TEXT(node->op), BYTES_TEXT(node->domain));
-    check_opset(scope, node);
+    onnx_check_opset(scope->importer->trap, scope->opset, node);
     for (size_t table = 0; onnx_operators[table]; table++)
         for (const Operator *row = onnx_operators[table]; row->name; row++)
             if (bytes_equal(node->op, row->name)) return row;
@@ -187,7 +187,10 @@ static bool *find_needed(Scope *scope, OnnxNode *nodes) {
         if (!needed[number]) continue;
         for (size_t i = 0; i < node->inputs.count; i++)
             if (node->inputs.items[i].size) scope_named(scope, node->inputs.items[i])->uses++;
-        node->attributes = resolve_attributes(scope, node->attributes);
+        map_charge(&scope->lowering,
+                   node->attributes.count * (1 + scope->given.count + scope->defaults.count));
+        node->attributes =
+            onnx_resolve_attributes(scope->names.arena, node->attributes, scope->given, scope->defaults);
         keep_for_nested(scope, node->attributes, scope->depth + 1);
     }
     return needed;

@@ -57,6 +57,15 @@ const char *scope_name_place(const Scope *scope, Arena *arena, size_t number);
 const OnnxFunction *scope_function(const Scope *scope, const OnnxNode *node);
 void scope_index_functions(Importer *importer);
 
+/* These serve the import as an array program too. */
+
+const OnnxFunction *onnx_find_function(const Importer *importer, Arena *arena, const OnnxNode *node);
+/* A node's attributes within a function. A reference to one that is neither given nor has a default is
+ * dropped. */
+Attributes onnx_resolve_attributes(Arena *arena, Attributes own, Attributes given, Attributes defaults);
+/* Refuses an operator that had another meaning in this operator set. */
+void onnx_check_opset(Trap *trap, int64_t opset, const OnnxNode *node);
+
 /* import.c */
 
 /* Lowers a graph within a node, whose outputs come in the call's arena. `inner` has its `graph` and, for a

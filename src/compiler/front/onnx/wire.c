@@ -102,6 +102,10 @@ static OnnxAttribute read_attribute(ProtobufReader reader) {
         case 4: attribute.text = protobuf_bytes(&reader); break;
         case 5: attribute.tensor = protobuf_bytes(&reader); break;
         case 6: attribute.graph = protobuf_bytes(&reader); break;
+        case 9:
+            check_count(&reader, attribute.texts.count + 1);
+            PUSH(reader.arena, attribute.texts, protobuf_bytes(&reader));
+            break;
         case 21: attribute.reference = protobuf_bytes(&reader); break;
         default: break;
         }

@@ -37,6 +37,7 @@ typedef struct {
     Bytes tensor, graph; /* Still encoded. */
     Bytes reference;     /* In a function: the attribute of the call that this one takes its value from. */
     Numbers numbers;     /* Any integers or floats. */
+    Names texts;
 } OnnxAttribute;
 
 typedef LIST(OnnxAttribute) Attributes;
