@@ -5,6 +5,7 @@
 #   make test          install missing tools, build, and test the library and the command
 #   make sanitize      those tests under AddressSanitizer and UndefinedBehaviorSanitizer; TESTS=unit picks some
 #   make test-onnx     ONNX's own operator tests, through the Python package
+#   make test-jax      StableHLO functions against JAX, from Python and from C
 #   make test-files    exchange trajectories and structures with MDAnalysis and ASE, through chemfiles too
 #   make test-python   build a wheel, install it in a new environment, and test it with ASE
 #   make test-torch    test TorchSim and TorchMD; needs micromamba
@@ -24,7 +25,7 @@ CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 CONFIGURE = cmake -S . --log-level=WARNING $(CMAKE_FLAGS)
 
-.PHONY: all run test sanitize test-onnx test-files test-python test-torch test-export test-hosts test-wheel wheel lint install clean
+.PHONY: all run test sanitize test-onnx test-jax test-files test-python test-torch test-export test-hosts test-wheel wheel lint install clean
 .NOTPARALLEL:
 
 all:
@@ -55,6 +56,11 @@ test-onnx:
 	@tools/setup.sh python
 	@$(MAKE) all
 	tests/onnx/run.sh $(BUILD)
+
+test-jax:
+	@tools/setup.sh python
+	@$(MAKE) all
+	tests/jax/run.sh $(BUILD)
 
 test-files:
 	@tools/setup.sh python

@@ -8,10 +8,12 @@
 #include <string.h>
 
 #include "compiler/emit/flow.h"
+#include "compiler/front/function/array_form.h"
 #include "compiler/front/llvm/llvm.h"
 #include "compiler/training.h"
 #include "embedded.h"
 #include "support/onnx_writer.h"
+#include "support/stablehlo_sample.h"
 
 #include "support/checks.h"
 
@@ -72,11 +74,25 @@ static void compile_trainer(Trap *trap, void *context) {
                            sizeof "\0deposit"));
 }
 
+static void compile_array_program(Trap *trap, void *context) {
+    Signature *signature = NEW(arena_create(trap), Signature, 1);
+    signature_read(trap, signature, (Bytes){stablehlo_sample, strlen(stablehlo_sample)}, (gradyn_tensors){0});
+    bool flags[DERIVATIVE_SETS][SAMPLE_PORTS] = {{true}, {true}, {true}};
+    Derivative derivative = derivative_over(DERIVE_HESSIAN, false, *flags, SAMPLE_PORTS);
+    const Plan *plan =
+        trap_hold(trap, array_form_compile(trap, context, signature,
+                                           &(ArrayForm){.promoted = (bool[SAMPLE_PORTS]){0}}, &derivative));
+    kept_free(signature->kept);
+    assert_non_null(memmem(plan_section(plan, SECTION_CODE), plan->sections[SECTION_CODE].size, "\0kernel_1",
+                           sizeof "\0kernel_1"));
+}
+
 /* `gradyn compile` cannot ask for these plans, so nothing else would show them to the real compilers. */
-static void assert_trainer_compiles(const Device *device, const char *arch) {
+static void assert_other_plans_compile(const Device *device, const char *arch) {
     Settings settings = {device, arch, .target = compile_target(device, arch, GRADYN_FLOAT32)};
     gradyn_error error;
-    if (trap_run("the trainer", COMPILE_MEMORY_LIMIT, compile_trainer, &settings, &error))
+    if (trap_run("the trainer", COMPILE_MEMORY_LIMIT, compile_trainer, &settings, &error) ||
+        trap_run("the function", COMPILE_MEMORY_LIMIT, compile_array_program, &settings, &error))
         fail_msg("%s", error.message);
 }
 
@@ -84,7 +100,7 @@ static void nvrtc_builds_cubins(void **state) {
     (void)state;
     require(&driver_cuda, "sm_90");
     assert_compiles(&driver_cuda, "sm_90", EM_CUDA);
-    assert_trainer_compiles(&device_cuda, "sm_90");
+    assert_other_plans_compile(&device_cuda, "sm_90");
     assert_refuses(&driver_cuda, "sm_11", "", "does not know the architecture sm_11");
     assert_refuses(&driver_cuda, "sm_90", "nonsense x;", "nonsense");
 }
@@ -95,7 +111,7 @@ static void hiprtc_builds_code_objects(void **state) {
     assert_compiles(&driver_hip, "gfx942", EM_AMDGPU);
     assert_compiles(&driver_hip, "gfx942:sramecc+:xnack-", EM_AMDGPU);
     assert_compiles(&driver_hip, "gfx1102", EM_AMDGPU);
-    assert_trainer_compiles(&device_hip, "gfx942");
+    assert_other_plans_compile(&device_hip, "gfx942");
     assert_refuses(&driver_hip, "gfx999", "", "does not know the architecture gfx999");
     assert_refuses(&driver_hip, "gfx1102:xnack+", "", "does not know the architecture");
     assert_refuses(&driver_hip, "gfx942", "nonsense x;", "nonsense");

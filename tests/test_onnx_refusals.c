@@ -75,7 +75,7 @@ static void unsupported_operators(void **state) {
     refused(LENGTHS "energies = NonZero(e)", "its mask is not a constant");
     refused(LENGTHS "energies = com.example.Tanh(e)", "Tanh of domain 'com.example'");
     refused(LENGTHS "energies = If(e)", "a list of fixed length");
-    refused_source((OnnxSource){.program = LENGTHS "energies = Softmax(e)", .opset = 11},
+    refused_source((OnnxSource){.program = LENGTHS "energies = Hardmax(e)", .opset = 11},
                    "operator set is 11");
     assert_int_equal(sample_run((OnnxSource){.program = VALID "; unused = Unique(e)"}).status, GRADYN_OK);
 }

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnx
 import pytest
 from ase import Atoms
 
@@ -51,6 +52,38 @@ def attention(numbers, centers, neighbors, vectors):
     return jax.nn.gelu(features).mean(1)
 
 
+def inner_loops(numbers, centers, vectors):
+    """What lies along fixed axes may be scanned, ranked and written to."""
+    x = jax.lax.scan(lambda h, row: (jnp.tanh(h @ MIX + row), None), radial(vectors), EMBEDDING[:3])[
+        0
+    ] * radial(vectors)
+    h = jax.ops.segment_sum(x.at[:, 2].multiply(2.0).at[:, 1].set(x[:, 0] ** 2), centers, numbers.shape[0])
+    square = h[:, :4].reshape(-1, 2, 2)
+    ranked = jax.lax.top_k(h + EMBEDDING[numbers], 2)[0].sum(1) + jnp.sort(h + EMBEDDING[numbers])[:, 0]
+    return (
+        ranked
+        + jnp.diagonal(square, 0, 1, 2).prod(1)
+        + jnp.cumsum(jnp.pad(h, ((0, 0), (1, 0))), 1)[:, ::2].sum(1)
+    )
+
+
+def test_the_text_is_a_potential_too(tmp_path):
+    def charged(numbers, centers, neighbors, vectors, charge):
+        energies = message_passing(numbers, centers, neighbors, vectors)
+        return {"energies": energies * (1 + charge / numbers.shape[0]), "charges": energies - energies.mean()}
+
+    text, graph = tmp_path / "model.mlir", tmp_path / "model.onnx"
+    for path in (text, graph):
+        export_jax(charged, path, **OPTIONS, description='A "quoted"\\ naïve\nmodel')
+    assert "stablehlo.scatter" in text.read_text() and "test_jax.py" not in text.read_text()
+    onnx.checker.check_model(graph, full_check=True)
+    assert onnx.load(graph).doc_string == 'A "quoted"\\ naïve\nmodel'
+    structure = np.array([6, 14, 6]), np.array([[0, 0, 0], [1.8, 0, 0], [0.2, 1.7, 0.3]])
+    results = [gradyn.Evaluator(gradyn.Model(path)).evaluate(*structure, charge=1) for path in (text, graph)]
+    assert results[0].energy == results[1].energy != 0
+    np.testing.assert_array_equal(results[0].forces, results[1].forces)
+
+
 def test_twenty_sizes_after_one_compile(tmp_path, monkeypatch):
     path = tmp_path / "model.onnx"
     export_jax(message_passing, path, **OPTIONS)
@@ -76,7 +109,8 @@ def test_twenty_sizes_after_one_compile(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize(
-    ("function", "triplet_cutoff"), [(message_passing, None), (angles, 4), (attention, None)]
+    ("function", "triplet_cutoff"),
+    [(message_passing, None), (angles, 4), (attention, None), (inner_loops, None)],
 )
 def test_idioms(tmp_path, function, triplet_cutoff, precision):
     options = {**OPTIONS, "triplet_cutoff": triplet_cutoff, "precision": precision}

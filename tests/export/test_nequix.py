@@ -3,9 +3,12 @@
 import equinox
 import jax
 import nequix.model
+import numpy as np
 import pytest
 
-from gradyn.export.nequix import seeded
+from gradyn.export import export_jax
+from gradyn.export._family import Seeded
+from gradyn.export.nequix import load, seeded
 
 
 def varied(**changes):
@@ -22,6 +25,21 @@ def varied(**changes):
 def test_jax_weights(exports, tmp_path, changes):
     nequix.model.save_model(tmp_path / "model.nqx", *varied(**changes))
     exports("nequix", tmp_path / "model.nqx", outputs=["embeddings"])
+
+
+@pytest.mark.parametrize("architecture", ["tiny", pytest.param("nequix", marks=pytest.mark.slow)])
+def test_the_jax_model_itself_exports(tmp_path, architecture):
+    loaded = load(Seeded(varied()) if architecture == "tiny" else seeded(architecture, 0))
+    kinds = np.searchsorted(loaded.elements, np.arange(loaded.elements[-1] + 1)).astype(np.int32)
+
+    def energies(numbers, centers, neighbors, vectors):
+        return loaded.original.node_energies(vectors, jax.numpy.asarray(kinds)[numbers], neighbors, centers)[
+            :, 0
+        ]
+
+    limits = {"cutoff": loaded.cutoff, "elements": loaded.elements}
+    report = export_jax(energies, tmp_path / "model.mlir", **limits, calculator=loaded.calculator)
+    assert report.frames > 2 and not report.failures
 
 
 @pytest.mark.slow

@@ -28,7 +28,10 @@ typedef struct {
 
 /* The first dynamic axis of each input is rows, of one of two sizes. */
 static FunctionForm choose_form(Arena *arena, const Signature *signature) {
-    FunctionForm form = {NEW(arena, Shape, signature->input_count), .size_count = 2, {"one", "other"}};
+    FunctionForm form = {NEW(arena, bool, signature->argument_count),
+                         NEW(arena, Shape, signature->argument_count),
+                         .size_count = 2,
+                         {"one", "other"}};
     for (size_t i = 0; i < signature->input_count; i++) {
         Shape *shape = &form.inputs[i];
         *shape = (Shape){.rank = (int)signature->inputs[i].rank, .inner = 1};
@@ -50,11 +53,13 @@ static void import_function(Trap *trap, void *context) {
     Arena *arena = arena_create(trap);
     FunctionForm form = choose_form(arena, signature);
     Trace *trace = trace_function(trap, signature, &form);
-    size_t tensors = signature->input_count + signature->output_count;
-    bool *all = memset(NEW(arena, bool, tensors), true, tensors);
+    size_t tensors = signature->argument_count + signature->output_count;
+    bool *all = memset(NEW(arena, bool, tensors), true,
+                       signature->input_count < signature->output_count ? signature->input_count
+                                                                        : signature->output_count);
     subject->program.kept = &subject->signature.kept;
     subject->program.derivative = (Derivative){subject->file.size % 3, false, tensors, all, all, all};
-    const Outputs *stages =
+    const OutputList *stages =
         program_build(&subject->program, trace, signature,
                       (Target){.real_size = 4, .lanes = 8, .registers = 16, .running_sums = 8});
     Values results = {0};

@@ -9,4 +9,5 @@ folder=$(realpath "$1")
 cd "$(dirname "$0")/../.."
 
 source tests/fuzz/library.sh
-fuzz "$folder" "$2" tests/fuzz/fuzz_onnx.c src/compiler/front/{tensor,onnx,function}/*.c -- "${@:3}"
+fuzz "$folder" "$2" tests/fuzz/fuzz_onnx.c src/compiler/front/{tensor,onnx,stablehlo}/*.c \
+    src/compiler/front/function/{program,signature,trace,values}.c src/compiler/array/{expr,polynomials}.c src/plan/arrays.c -- "${@:3}"

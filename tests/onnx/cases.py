@@ -58,8 +58,8 @@ def listed_operators():
     return {name for line in table.splitlines()[2:] for name in names(line.split("|")[2])}
 
 
-def implemented_operators():
-    sources = (path.read_text() for path in (ROOT / "src/compiler/front/onnx").glob("*_operators.c"))
+def implemented_operators(importer="*"):
+    sources = (path.read_text() for path in (ROOT / "src/compiler/front").glob(f"{importer}/*_operators.c"))
     return {
         name for text in sources for name in re.findall(r'^    \{"(\w+)", \d, lower_', text, re.MULTILINE)
     }

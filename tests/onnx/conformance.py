@@ -22,10 +22,13 @@ from onnx.reference import ReferenceEvaluator
 import gradyn
 
 FEWEST_PASSES = 500
+# Array programs lack some operators, so then not each must have a case that passes.
+ONLY_ARRAYS = bool(os.environ.get("GRADYN_ONLY_ARRAYS"))
 STEP = 1e-7
 # Operators that never carry a real input to a real output.
 NOT_DIFFERENTIABLE = cases.names(
-    "And ArgMax ArgMin Constant ConstantOfShape Equal EyeLike Greater GreaterOrEqual IsInf IsNaN Less "
+    "And ArgMax ArgMin BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Constant ConstantOfShape Equal "
+    "EyeLike Greater GreaterOrEqual IsInf IsNaN Less "
     "LessOrEqual NonZero Not Or Range Shape Size Xor"
 )
 # ONNX has no case of these with real tensors for inputs and outputs. test_functions.py has.
@@ -196,6 +199,9 @@ def sample(chosen, each):
 
 
 def untested(operators, passed, what):
+    if ONLY_ARRAYS:
+        # ONNX's one Loop of reals has a Slice whose bounds move with the turn. test_arrays.py has others.
+        operators = operators & cases.implemented_operators("arrays") - {"Loop"}
     missing = operators - WITHOUT_CASES - {operator for case in passed for operator in case.operators}
     if missing:
         print(f"No case passed for the {what} of", ", ".join(sorted(missing)))

@@ -24,4 +24,8 @@ fi
 # Attention has hundreds of cases, which take as long as all the others.
 conformance --derivatives 1 --skip 'attention(?!_4d$|_3d_gqa$|_4d_causal$)'
 conformance --device opencl --values 1 --derivatives -1 --skip 'attention(?!_4d$)'
+# Small graphs are row programs, unless this is set.
+export GRADYN_ONLY_ARRAYS=1
+conformance --derivatives 1 --skip 'attention(?!_4d$|_3d_gqa$|_4d_causal$)' | grep -v '^refused'
+conformance --device opencl --values 1 --derivatives -1 --skip 'attention(?!_4d$)'
 wait $!

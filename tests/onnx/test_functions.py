@@ -99,13 +99,13 @@ def test_constants_are_part_of_the_key():
 @pytest.mark.parametrize(
     ("body", "ports", "shapes", "compiles"),
     [
-        ("t = Transpose(x) y = MatMul(x, t)", "double[n, 3] x", [(2, 3), (4, 3), (2, 3)], 2),
-        ("y = Softmax(x)", "double[n, m] x", [(2, 3), (5, 3), (5, 4)], 2),
-        ("s = Sin(x) y = Mul(s, z)", "double[?, 2] x, double[?, 2] z", [(2, 2), (5, 2)], 1),
+        ("t = Transpose(x) p = MatMul(x, t) y = Det(p)", "double[n, 3] x", [(2, 3), (3, 3), (2, 3)], 2),
+        ("y = Hardmax(x)", "double[n, m] x", [(2, 3), (5, 3), (5, 4)], 2),
+        ("s = Shrink(x) y = Mul(s, z)", "double[?, 2] x, double[?, 2] z", [(2, 2), (5, 2)], 1),
         ("y = Sin(x)", "double[] x", [(2,), (5,), (3, 2)], 2),
     ],
 )
-def test_sizes_that_are_not_rows(body, ports, shapes, compiles, tmp_path):
+def test_sizes_that_are_neither_rows_nor_arrays(body, ports, shapes, compiles, tmp_path):
     graph = model(f"({ports}) => (double[] y) {{ {body} }}")
     compiled = function(graph, cache=tmp_path)
     with pytest.warns(match="other sizes may need another compile"):

@@ -199,7 +199,8 @@ def test_an_initializer_as_long_as_a_fixed_batch():
 
 def test_a_graph_that_is_compiled_for_its_sizes():
     graph = model(
-        "(double[n, 3] x) => (double[n, n] y) { t = Transpose(x) s = Mul(x, w) y = MatMul(s, t) }",
+        """(double[n, 3] x) => (double[n, n] y) {
+            t = Transpose(x) r = Shrink<lambd = 0.0>(x) s = Mul(r, w) y = MatMul(s, t) }""",
         w=normal(3),
     )
     compiled = function(graph)

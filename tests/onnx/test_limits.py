@@ -43,10 +43,11 @@ def branches(depth):
     return with_nodes(graph)
 
 
-def loop(turns, body, size=2):
+def loop(turns, body, size=2, first="Identity"):
     return model(
         f"""(float[1, {size}] x) => (float[] y) {{
-            y = Loop(turns, "", x) <body = b (int64 i, bool c, float[] h) => (bool c, float[] g) {{
+            z = {first}(x)
+            y = Loop(turns, "", z) <body = b (int64 i, bool c, float[] h) => (bool c, float[] g) {{
                 {body} }}> }}""",
         turns=turns,
     )
@@ -72,9 +73,13 @@ CASES = {
     "turns": (lambda: loop(2**62, "g = Identity(h)"), "more than 500000 nodes"),
     "axes": (lambda: model(f"{PORTS} {{ y = Unsqueeze(x, a) }}", a=range(12)), "more than 12 axes"),
     "constant": (lambda: constant(2**25 + 1), "more than 33554432 entries"),
-    "row": (lambda: model(f"{PORTS} {{ y = Expand(x, s) }}", s=[2**24 + 1, 2]), "more than 33554432 entries"),
-    "work": (lambda: loop(10**5, "g = Identity(h)", 10**5), "more than 1073741824 entries"),
-    "unrolled": (lambda: loop(10**5, "g = Asinh(h)"), "more than 2000000 nodes"),
+    # These three are limits of row programs, which Shrink asks for.
+    "row": (
+        lambda: model(f"{PORTS} {{ e = Expand(x, s) y = Shrink(e) }}", s=[2**24 + 1, 2]),
+        "more than 33554432 entries",
+    ),
+    "work": (lambda: loop(10**5, "g = Identity(h)", 10**5, "Shrink"), "more than 1073741824 entries"),
+    "unrolled": (lambda: loop(10**5, "g = Asinh(h)", first="Shrink"), "more than 2000000 nodes"),
     "operands": (
         lambda: model(f'{PORTS} {{ y = Einsum<equation = "{",".join("i" * 17)}">({",".join("x" * 17)}) }}'),
         "more than 16 operands",

@@ -1,0 +1,72 @@
+/* A libFuzzer target that takes StableHLO or ONNX as an array program, and writes the kernels of its value or
+ * of a derivative. tests/fuzz/run_arrays.sh builds and runs it. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "compiler/front/function/array_form.h"
+#include "compiler/front/stablehlo/stablehlo.h"
+
+enum { MEMORY_LIMIT = 32 << 20 };
+
+/* In place of the C compiler. */
+Plan *compile_sections(const Settings *settings, Arena *arena, const Plan *head,
+                       const void *const sections[SECTION_COUNT], Texts sources) {
+    (void)settings, (void)arena, (void)head, (void)sections;
+    if (!sources.count) abort();
+    return NULL;
+}
+
+#define NO_TEXT(name) const char embedded_##name[] = "";
+NO_TEXT(launch)
+NO_TEXT(cpu_prelude)
+NO_TEXT(cpu_symbols)
+NO_TEXT(gpu_dialects)
+NO_TEXT(gpu_frame)
+NO_TEXT(nest_gpu)
+NO_TEXT(array_scalars) NO_TEXT(array_cpu) NO_TEXT(array_gpu) NO_TEXT(array_product)
+
+    typedef struct {
+    Bytes file;
+    Signature signature;
+} Subject;
+
+static void translate_potential(Trap *trap, void *context) {
+    const Subject *subject = context;
+    if (stablehlo_recognise(subject->file)) stablehlo_translate(arena_create(trap), subject->file, true);
+}
+
+/* The file's length chooses the derivative and the device. */
+static void compile_function(Trap *trap, void *context) {
+    Subject *subject = context;
+    const Signature *signature = &subject->signature;
+    signature_read(trap, &subject->signature, subject->file, (gradyn_tensors){0});
+    if (!signature_has_shapes(signature)) return;
+    Arena *arena = arena_create(trap);
+    ArrayForm form = {.promoted = NEW(arena, bool, signature->argument_count)};
+    array_form_trace(trap, signature, &form, &subject->signature.kept);
+    size_t count = signature->argument_count + signature->output_count, choice = subject->file.size;
+    Derivative derivative =
+        derivative_over((DerivativeMode)(choice % 4), false, NEW(arena, bool, DERIVATIVE_SETS *count), count);
+    for (size_t i = 0; i < signature->output_count; i++) derivative.of[i] = form.outputs[i].type == TYPE_REAL;
+    for (size_t i = 0; i < signature->input_count; i++)
+        derivative.by[i] = derivative.products[i] = form.inputs[i].type == TYPE_REAL;
+    Settings settings = {.target = {.real_size = 4, .lanes = 8, .lanes_are_threads = choice / 4 % 4 == 0}};
+    array_form_compile(trap, &settings, signature, &form, &derivative);
+}
+
+/* No file may lead to an internal error. */
+static void run(void (*body)(Trap *trap, void *context), void *context) {
+    gradyn_error error;
+    gradyn_status status = trap_run("model", MEMORY_LIMIT, body, context, &error);
+    if (status == GRADYN_OK || status == GRADYN_BAD_MODEL) return;
+    fprintf(stderr, "%s\n", error.message);
+    abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    Subject subject = {.file = {(const char *)bytes, size}};
+    run(translate_potential, &subject);
+    run(compile_function, &subject);
+    kept_free(subject.signature.kept);
+    return 0;
+}
