@@ -60,6 +60,13 @@ def test_description():
         )
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searching_a_table_orders_nan_last(side):
+    table, x = np.float32([-1, 0, 0, 2, np.nan]), np.float32([[np.nan, -0.0, 2], [np.inf, -3, 0.5]])
+    function = gradyn.Function(text_of(lambda x: jnp.searchsorted(table, x, side), "n, 3"))
+    np.testing.assert_array_equal(function({"arg0": x})["result0"], np.searchsorted(table, x, side))
+
+
 def test_sizes_that_jax_forbids():
     function = gradyn.Function(text_of(lambda x, y, z: x * y + z.sum(), "n, 3", "n, 3", "2 * m, 3"))
     for shapes, words in [

@@ -114,13 +114,21 @@ static OnnxName translate_logic(const HloCall *call) {
                                    : ONNX(call, op, operand(call, 0));
 }
 
+/* In a total order NaN is the largest number. JAX makes zeros and NaNs positive before it compares so. */
+static OnnxName compare_nans(const HloCall *call, const char *comparison) {
+    HloValue first = {ONNX(call, "IsNaN", operand(call, 0)), .type.element = ONNX_BOOL},
+             second = {ONNX(call, "IsNaN", operand(call, 1)), .type.element = ONNX_BOOL};
+    OnnxName holds =
+        ONNX(call, comparison, onnx_cast(call, &first, ONNX_INT32), onnx_cast(call, &second, ONNX_INT32));
+    return ONNX(call, "And", ONNX(call, "Or", first.name, second.name), holds);
+}
+
 static OnnxName translate_compare(const HloCall *call) {
     static const char *const directions[][2] = {{"EQ", "Equal"},   {"NE", "Equal"},
                                                 {"LT", "Less"},    {"LE", "LessOrEqual"},
                                                 {"GT", "Greater"}, {"GE", "GreaterOrEqual"}};
     const Names *words = &call->statement->words;
-    if (words->count > 1 && bytes_equal(words->items[1], "TOTALORDER"))
-        HLO_REFUSE(call->arena, "a comparison by total order is not supported");
+    bool is_total = words->count > 1 && bytes_equal(words->items[1], "TOTALORDER");
     for (size_t i = 0; words->count && i < COUNT_OF(directions); i++) {
         if (!bytes_equal(words->items[0], directions[i][0])) continue;
         if (!i) follow_entries(call, EXPR_EQUAL, false);
@@ -128,6 +136,7 @@ static OnnxName translate_compare(const HloCall *call) {
             call->operands->type.element == ONNX_BOOL && i > 1 ? ONNX_INT32 : call->operands->type.element;
         OnnxName truth = ONNX(call, directions[i][1], onnx_cast(call, &call->operands[0], element),
                               onnx_cast(call, &call->operands[1], element));
+        if (is_total) truth = ONNX(call, "Or", truth, compare_nans(call, directions[i][1]));
         return i == 1 ? ONNX(call, "Not", truth) : truth;
     }
     HLO_REFUSE(call->arena, "it names no direction, such as LT");
