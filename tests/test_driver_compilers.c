@@ -75,13 +75,15 @@ static void compile_trainer(Trap *trap, void *context) {
 }
 
 static void compile_array_program(Trap *trap, void *context) {
-    Signature *signature = NEW(arena_create(trap), Signature, 1);
+    Arena *arena = arena_create(trap);
+    Signature *signature = NEW(arena, Signature, 1);
     signature_read(trap, signature, (Bytes){stablehlo_sample, strlen(stablehlo_sample)}, (gradyn_tensors){0});
-    bool flags[DERIVATIVE_SETS][SAMPLE_PORTS] = {{true}, {true}, {true}};
-    Derivative derivative = derivative_over(DERIVE_HESSIAN, false, *flags, SAMPLE_PORTS);
-    const Plan *plan =
-        trap_hold(trap, array_form_compile(trap, context, signature,
-                                           &(ArrayForm){.promoted = (bool[SAMPLE_PORTS]){0}}, &derivative));
+    size_t count = signature->argument_count + signature->output_count;
+    Derivative derivative =
+        derivative_over(DERIVE_HESSIAN, false, NEW(arena, bool, (DERIVATIVE_SETS * count)), count);
+    derivative.of[0] = derivative.by[0] = derivative.products[0] = true;
+    ArrayForm form = {.promoted = NEW(arena, bool, count)};
+    const Plan *plan = trap_hold(trap, array_form_compile(trap, context, signature, &form, &derivative));
     kept_free(signature->kept);
     assert_non_null(memmem(plan_section(plan, SECTION_CODE), plan->sections[SECTION_CODE].size, "\0kernel_1",
                            sizeof "\0kernel_1"));

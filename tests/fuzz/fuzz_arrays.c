@@ -16,16 +16,12 @@ Plan *compile_sections(const Settings *settings, Arena *arena, const Plan *head,
     return NULL;
 }
 
-#define NO_TEXT(name) const char embedded_##name[] = "";
-NO_TEXT(launch)
-NO_TEXT(cpu_prelude)
-NO_TEXT(cpu_symbols)
-NO_TEXT(gpu_dialects)
-NO_TEXT(gpu_frame)
-NO_TEXT(nest_gpu)
-NO_TEXT(array_scalars) NO_TEXT(array_cpu) NO_TEXT(array_gpu) NO_TEXT(array_product)
+const char embedded_launch[] = "", embedded_cpu_prelude[] = "", embedded_cpu_symbols[] = "",
+           embedded_gpu_dialects[] = "", embedded_gpu_frame[] = "", embedded_nest_gpu[] = "",
+           embedded_array_scalars[] = "", embedded_array_cpu[] = "", embedded_array_gpu[] = "",
+           embedded_array_product[] = "";
 
-    typedef struct {
+typedef struct {
     Bytes file;
     Signature signature;
 } Subject;
