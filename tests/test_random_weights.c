@@ -79,7 +79,9 @@ static double slope_along(Bench *bench, Trial *trial, const double *direction, d
            (12 * step);
 }
 
-/* A direction is passed over if two steps disagree on it, as they do across a jump. */
+/* A direction is passed over if two steps disagree on it, as they do across a jump. So it is if the loss
+ * jumps at the point itself: the rod's atoms are evenly spaced and can tie in a maximum, where rounding picks
+ * the forces. */
 static void compare_slopes(Bench *bench, Trial *trial, const double *gradient) {
     const Case *chosen = bench->context;
     for (int i = 0; i < DIRECTIONS; i++) {
@@ -91,7 +93,9 @@ static void compare_slopes(Bench *bench, Trial *trial, const double *gradient) {
         }
         double coarse = slope_along(bench, trial, direction, 4e-5),
                fine = slope_along(bench, trial, direction, 1e-5);
-        bool smooth = fabs(coarse - fine) < 2e-8 * size;
+        double bend = loss_at(bench, trial, direction, 1e-7) + loss_at(bench, trial, direction, -1e-7) -
+                      2 * loss_at(bench, trial, direction, 0);
+        bool smooth = fabs(coarse - fine) < 2e-8 * size && fabs(bend) < 1e-7 * size;
         ++*(smooth ? chosen->compared : chosen->skipped);
         if (smooth)
             expect_close(text_format(bench->arena, "seed %llu", (unsigned long long)bench->seed), &found,
