@@ -72,6 +72,9 @@ enum {
     ARRAY_DEPOSITS                      /* One row. Its first real counts the pairs that no table covered. */
 };
 
+/* Whether it adds up a gradient by weights. */
+static inline bool plan_has_deposits(const Plan *plan) { return plan->arrays[ARRAY_DEPOSITS].use == USE_ADD; }
+
 enum { STRAIN_FACTOR = 9, STRAIN_REALS };
 
 #endif

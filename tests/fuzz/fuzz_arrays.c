@@ -1,10 +1,10 @@
 /* A libFuzzer target that takes StableHLO or ONNX as an array program, and writes the kernels of its value or
  * of a derivative. tests/fuzz/run_arrays.sh builds and runs it. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "compiler/front/function/array_form.h"
 #include "compiler/front/stablehlo/stablehlo.h"
+#include "trapped.h"
 
 enum { MEMORY_LIMIT = 32 << 20 };
 
@@ -50,19 +50,10 @@ static void compile_function(Trap *trap, void *context) {
     array_form_compile(trap, &settings, signature, &form, &derivative);
 }
 
-/* No file may lead to an internal error. */
-static void run(void (*body)(Trap *trap, void *context), void *context) {
-    gradyn_error error;
-    gradyn_status status = trap_run("model", MEMORY_LIMIT, body, context, &error);
-    if (status == GRADYN_OK || status == GRADYN_BAD_MODEL) return;
-    fprintf(stderr, "%s\n", error.message);
-    abort();
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     Subject subject = {.file = {(const char *)bytes, size}};
-    run(translate_potential, &subject);
-    run(compile_function, &subject);
+    run_trapped(MEMORY_LIMIT, translate_potential, &subject);
+    run_trapped(MEMORY_LIMIT, compile_function, &subject);
     kept_free(subject.signature.kept);
     return 0;
 }

@@ -1,12 +1,12 @@
 /* A libFuzzer target that imports an ONNX file as a potential and as a function, and differentiates both.
  * tests/fuzz/run_onnx.sh builds and runs it. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "compiler/diff/diff.h"
 #include "compiler/front/function/function.h"
 #include "compiler/front/onnx/contract.h"
 #include "compiler/ir/verify.h"
+#include "trapped.h"
 
 enum { MEMORY_LIMIT = 16 << 20, FIXED_SIZE = 3 };
 
@@ -68,19 +68,10 @@ static void import_function(Trap *trap, void *context) {
     ir_verify(trace->frame.graph, results.items, results.count, "tracing");
 }
 
-/* No file may lead to an internal error. */
-static void run(void (*body)(Trap *trap, void *context), void *context) {
-    gradyn_error error;
-    gradyn_status status = trap_run("model", MEMORY_LIMIT, body, context, &error);
-    if (status == GRADYN_OK || status == GRADYN_BAD_MODEL) return;
-    fprintf(stderr, "%s\n", error.message);
-    abort();
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     Subject subject = {.file = {(const char *)bytes, size}};
-    run(import_potential, &subject.file);
-    run(import_function, &subject);
+    run_trapped(MEMORY_LIMIT, import_potential, &subject.file);
+    run_trapped(MEMORY_LIMIT, import_function, &subject);
     kept_free(subject.signature.kept);
     return 0;
 }

@@ -2,8 +2,7 @@
 #include "api/trainer/learner.h"
 
 static size_t deposit_bytes(const Plan *plan) {
-    const PlanArray *array = &plan->arrays[ARRAY_DEPOSITS];
-    return array->use == USE_ADD ? array->stride * plan_real_size(plan) : 0;
+    return plan_has_deposits(plan) ? plan->arrays[ARRAY_DEPOSITS].stride * plan_real_size(plan) : 0;
 }
 
 static gradyn_status load_stage(Learner *learner, const Jit *jit, TrainingStage number,

@@ -5,9 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "plan/training.h"
-
 #include "base/error.h"
+#include "plan/training.h"
 #include "runtime/cpu/cc_target.h"
 
 _Static_assert((int)LAUNCH_DOMAINS == (int)DOMAIN_LIMIT, "a launch has a range for each domain");
@@ -118,7 +117,7 @@ static gradyn_status create(const DeviceCode *handle, const DeviceState *beside,
     state->watch.cancel = options->cancel;
     state->borrows_pool = beside;
     /* A gradient by weights runs after the forces, and needs none of their buffers. */
-    state->lender = beside && code->plan->arrays[ARRAY_DEPOSITS].use == USE_ADD ? (CpuState *)beside : state;
+    state->lender = beside && plan_has_deposits(code->plan) ? (CpuState *)beside : state;
     if (beside) state->pool = ((const CpuState *)beside)->pool;
     gradyn_status status = beside ? GRADYN_OK : pool_create(options->threads, &state->pool, error);
     if (!status && code->plan->cutoff > 0)

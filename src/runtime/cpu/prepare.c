@@ -91,7 +91,7 @@ static size_t cut_tiles(const CpuState *state, size_t atoms, Tile *tiles) {
     const Plan *plan = state->code->plan;
     bool heavy = plan->weight_reals * plan_real_size(plan) > HEAVY_WEIGHTS;
     /* Each tile passes over the whole gradient by the weights too. */
-    bool deposits = plan->arrays[ARRAY_DEPOSITS].use == USE_ADD;
+    bool deposits = plan_has_deposits(plan);
     size_t size = tile_atoms(atoms, heavy), room = heavy || deposits ? HEAVY_TILE_BYTES : TILE_BYTES,
            count = 0;
     for (size_t first = 0, end; first < atoms; first = end, count++) {
